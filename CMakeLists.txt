@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.22)
+
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(tidemill VERSION ${version} LANGUAGES CXX)
+
+option(TIDEMILL_TESTS "Build the C++ tests, and treat warnings as errors" OFF)
+option(TIDEMILL_FUZZ "Build the libFuzzer targets (needs Clang)" OFF)
+set(TIDEMILL_SANITIZE "" CACHE STRING "Value for -fsanitize=")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+if(TIDEMILL_SANITIZE)
+  add_compile_options(-fsanitize=${TIDEMILL_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
+  add_link_options(-fsanitize=${TIDEMILL_SANITIZE})
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Parts.cmake)
+
+foreach(part base io sparse model)
+  add_subdirectory(src/${part})
+endforeach()
+if(NOT TIDEMILL_SANITIZE)
+  add_subdirectory(src/cli)
+  add_subdirectory(src/bindings)
+endif()
+
+if(TIDEMILL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TIDEMILL_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()

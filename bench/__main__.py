@@ -1,0 +1,38 @@
+"""Runs the benchmarks: python -m bench [SUITE...]"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from bench import memory, shapes, training
+from bench.harness import Settings
+
+# Each suite prints its figures, and returns whether its answers were right.
+SUITES = {
+    "lr": training.logistic_regression,
+    "fm": training.factorization_machine,
+    "ffm": training.field_aware_machine,
+    "predict": training.prediction,
+    "inputs": training.inputs,
+    "shapes": shapes.shapes,
+    "memory": memory.memory,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    settings = Settings(arguments.folder.resolve(), arguments.rows, arguments.rounds)
+    wrong = [name for name in arguments.suites or SUITES if not SUITES[name](settings)]
+    if wrong:
+        sys.exit(f"\nWrong answers in: {', '.join(wrong)}")
+
+
+main()

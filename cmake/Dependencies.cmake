@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+
+set(install_hint "On Debian or Ubuntu, install the packages listed in scripts/build-packages.txt.")
+foreach(package fmt hwy simdjson nlohmann_json CLI11)
+  find_package(${package} CONFIG QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "The ${package} library is missing. ${install_hint}")
+  endif()
+endforeach()
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+if(NOT XXHASH_INCLUDE_DIR)
+  message(FATAL_ERROR "The xxHash library is missing. ${install_hint}")
+endif()
+
+function(python_package_dir package result)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import ${package}; print(${package}.__path__[0])"
+    OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set(${result} ${folder} PARENT_SCOPE)
+endfunction()
+
+# The wheel has no CMake files and no unversioned links, so its libraries are linked by path.
+python_package_dir(pyarrow arrow_dir)
+foreach(library arrow arrow_s3 parquet)
+  file(GLOB location ${arrow_dir}/lib${library}.so.26??)
+  if(NOT location)
+    message(FATAL_ERROR "${arrow_dir} has no lib${library}.so.26xx: install pyarrow 26.")
+  endif()
+  add_library(wheel::${library} SHARED IMPORTED)
+  set_target_properties(wheel::${library} PROPERTIES
+    IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${arrow_dir}/include)
+endforeach()

@@ -1,0 +1,3 @@
+from tidemill._launcher import main
+
+main()

@@ -1,0 +1,54 @@
+"""Hands users' data to the engine: paths as they are, and tables as Arrow streams."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from tidemill._engine import native
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Path: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = Path | Sequence[Path] | ArrowStream
+
+
+def to_dataset(data: Data) -> native.Dataset:
+    if isinstance(data, str | os.PathLike):
+        return native.Dataset.from_files([os.fspath(data)])
+    if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
+        return native.Dataset.from_files([os.fspath(path) for path in data])
+    table: Any = data
+    if _is_instance(table, "pandas", "DataFrame"):
+        table = _from_pandas(table)
+    elif _is_instance(table, "polars", "LazyFrame"):
+        table = table.collect()
+    if not hasattr(table, "__arrow_c_stream__"):
+        raise TypeError(
+            "data must be a path, a list of paths, or an Arrow, pandas or Polars table, "
+            f"not {type(data).__name__}"
+        )
+    # Only something with a length is known to hold its rows rather than stream them once.
+    repeatable = hasattr(table, "__len__") and not isinstance(table, Iterator)
+    return native.Dataset.from_table(table, repeatable)
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _from_pandas(frame: Any) -> Any:
+    """The frame's columns without its index, which is no feature."""
+    import pyarrow as pa
+
+    columns = []
+    for _, column in frame.items():
+        try:
+            columns.append(pa.array(column, from_pandas=True))
+        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+            # Mixed objects, such as 5 beside "a", have the same keys as their text.
+            columns.append(pa.array(column.astype("string"), from_pandas=True))
+    return pa.table(columns, names=[str(name) for name in frame.columns])

@@ -1,0 +1,96 @@
+from __future__ import annotations
+
+import json
+import os
+from typing import TYPE_CHECKING, Any
+
+from tidemill._engine import native
+from tidemill.data import Data, Path, to_dataset
+from tidemill.training.options import SchemaLines, filled, schema_text
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+class Model:
+    """A trained model, from `train` or `load`. Several threads may score with it at once."""
+
+    def __init__(self, engine: native.Model, report: dict[str, Any] | None = None) -> None:
+        self._engine = engine
+        #: What `tidemill train --json` prints. None for a model that was loaded.
+        self.report = report
+
+    def predict(
+        self,
+        data: Data,
+        *,
+        header: bool | None = None,
+        column_names: SchemaLines | None = None,
+        delimiter: str | None = None,
+        threads: int | None = None,
+        quiet: bool = False,
+    ) -> NDArray[np.float32]:
+        """The probability of a positive for each row, in order. Labels are not needed."""
+        options = filled(
+            native.DataOptions(),
+            header=header,
+            column_names=schema_text(column_names),
+            delimiter=delimiter,
+            threads=threads,
+        )
+        return self._engine.predict(to_dataset(data), options, quiet)
+
+    def evaluate(
+        self,
+        data: Data,
+        *,
+        by: str | None = None,
+        group: str | None = None,
+        baseline: Model | Path | None = None,
+        label: str | None = None,
+        weight: str | None = None,
+        sampled_at: float | None = None,
+        header: bool | None = None,
+        column_names: SchemaLines | None = None,
+        delimiter: str | None = None,
+        threads: int | None = None,
+        quiet: bool = False,
+    ) -> dict[str, Any]:
+        """AUC, log loss, calibration and more, as `tidemill evaluate --json` gives them."""
+        options = filled(
+            native.EvaluateOptions(),
+            by=by,
+            group=group,
+            label=label,
+            weight=weight,
+            sampled_at=sampled_at,
+            header=header,
+            column_names=schema_text(column_names),
+            delimiter=delimiter,
+            threads=threads,
+        )
+        if baseline is not None and not isinstance(baseline, Model):
+            baseline = load(baseline)
+        other = None if baseline is None else baseline._engine
+        return dict(json.loads(self._engine.evaluate(to_dataset(data), options, other, quiet)))
+
+    def inspect(self) -> dict[str, Any]:
+        """Keys, bytes, features and runs, as `tidemill inspect --json` gives them."""
+        return dict(json.loads(self._engine.inspect()))
+
+    def save(self, path: Path) -> None:
+        """Saves to a new or empty folder, or replaces the model in one."""
+        self._engine.save(os.fspath(path))
+
+    def __repr__(self) -> str:
+        facts = self.inspect()
+        return (
+            f"<tidemill.Model {facts['model']} of {facts['label']!r}: "
+            f"{len(facts['features'])} features, {facts['keys']:,} keys>"
+        )
+
+
+def load(path: Path) -> Model:
+    """Reads and verifies the model in a folder or at a URL. No code is run."""
+    return Model(native.load(os.fspath(path)))

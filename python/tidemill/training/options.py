@@ -1,0 +1,40 @@
+"""Turns keyword arguments into the engine's options."""
+
+import os
+from collections.abc import Iterable
+from typing import TypeAlias, TypeVar
+
+from tidemill._engine import native
+from tidemill.data import Path
+
+# A list of names, or "a,b" as on the command line.
+Columns: TypeAlias = str | Iterable[str]
+# A schema file's path, or its lines.
+SchemaLines: TypeAlias = Path | Iterable[str]
+
+Options = TypeVar("Options", bound=native.DataOptions)
+
+
+def filled(options: Options, **values: object) -> Options:
+    for name, value in values.items():
+        if value is None:
+            continue
+        try:
+            setattr(options, name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+        except TypeError:
+            raise TypeError(f"{name} cannot be {value!r}") from None
+    return options
+
+
+def column_list(columns: Columns) -> list[str]:
+    if isinstance(columns, str):
+        return [name for name in columns.split(",") if name]
+    return list(columns)
+
+
+def schema_text(schema: SchemaLines | None) -> native.SchemaText | None:
+    if schema is None:
+        return None
+    if isinstance(schema, str | os.PathLike):
+        return native.SchemaText(path=os.fspath(schema))
+    return native.SchemaText(lines=list(schema))

@@ -1,0 +1,71 @@
+import json
+
+from tidemill._engine import native
+from tidemill.data import Data, Path, to_dataset
+from tidemill.training.model import Model
+from tidemill.training.options import Columns, SchemaLines, column_list, filled, schema_text
+
+
+def train(
+    data: Data,
+    label: str | None = None,
+    *,
+    out: Path | None = None,
+    model: str | None = None,
+    from_: Path | None = None,
+    test: Data | None = None,
+    header: bool | None = None,
+    column_names: SchemaLines | None = None,
+    delimiter: str | None = None,
+    combine_schema: SchemaLines | None = None,
+    numeric: Columns = (),
+    categorical: Columns = (),
+    ignore: Columns = (),
+    weight: str | None = None,
+    negative_rate: float | None = None,
+    sampled_at: float | None = None,
+    min_count: int | None = None,
+    max_feature_age: int | None = None,
+    max_memory: int | str | None = None,
+    epochs: int | None = None,
+    factors: int | None = None,
+    updater: str | None = None,
+    factor_updater: str | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+    quiet: bool = False,
+) -> Model:
+    """Trains a model on `data`, or continues the one at `from_`, and saves it to `out` if given.
+
+    `data` is a path, folder, glob or URL, a list of them, or an Arrow, pandas or Polars table. The
+    options are those of `tidemill train`. The run's figures are in the result's `report`.
+    """
+    options = filled(
+        native.TrainOptions(),
+        label=label,
+        out=out,
+        model=model,
+        from_=from_,
+        header=header,
+        column_names=schema_text(column_names),
+        delimiter=delimiter,
+        combine_schema=schema_text(combine_schema),
+        numeric=column_list(numeric),
+        categorical=column_list(categorical),
+        ignore=column_list(ignore),
+        weight=weight,
+        negative_rate=negative_rate,
+        sampled_at=sampled_at,
+        min_count=min_count,
+        max_feature_age=max_feature_age,
+        max_memory=None if max_memory is None else str(max_memory),
+        epochs=epochs,
+        factors=factors,
+        updater=updater,
+        factor_updater=factor_updater,
+        seed=seed,
+        threads=threads,
+    )
+    held_out = None if test is None else to_dataset(test)
+    engine, report = native.train(to_dataset(data), options, held_out, quiet)
+    return Model(engine, json.loads(report))

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tidemill {
+
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+bool equal_ignoring_case(std::string_view a, std::string_view b);
+bool contains_ignoring_case(std::span<const std::string> names, std::string_view name);
+bool all_digits(std::string_view text);
+bool is_utf8(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// The whole of `text` as a decimal number, whatever the locale.
+std::optional<double> parse_number(std::string_view text);
+
+// A whole number's digits (5.0 gives "5"), or else the shortest text that reads back as `number`.
+// NaN gives "".
+std::string number_text(double number);
+std::string number_text(float number);
+
+// Users' text for a message: cut short, with control characters escaped.
+std::string printable(std::string_view text);
+// The same in quotes.
+std::string quote(std::string_view text);
+
+// "a, b, c", cut short after `most` names.
+std::string list_names(std::span<const std::string> names, size_t most = 12);
+
+}  // namespace tidemill

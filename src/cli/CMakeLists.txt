@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(tidemill ${sources})
+target_link_libraries(tidemill PRIVATE tidemill_model CLI11::CLI11)
+target_compile_definitions(tidemill PRIVATE TIDEMILL_VERSION="${PROJECT_VERSION}")
+set_target_properties(tidemill PROPERTIES INSTALL_RPATH "$ORIGIN/../../pyarrow")
+install(TARGETS tidemill DESTINATION tidemill/bin)

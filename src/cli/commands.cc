@@ -1,0 +1,78 @@
+#include "cli/commands.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "cli/text_reports.h"
+#include "io/output.h"
+#include "model/checkpoint.h"
+#include "model/predict.h"
+#include "model/reports.h"
+#include "model/train.h"
+
+namespace tidemill::cli {
+namespace {
+
+using model::Json;
+
+void print(const Common& command, const Json& report, std::string (*as_text)(const Json&)) {
+  io::write_file(io::Location("-"), command.json ? model::to_text(report) + "\n" : as_text(report));
+}
+
+std::unique_ptr<model::Model> load(const std::string& path, int threads) {
+  return model::load_checkpoint(io::Location(path), threads).model;
+}
+
+}  // namespace
+
+void TrainCommand::run() const {
+  Progress progress(quiet);
+  const io::Dataset training = io::file_dataset(data);
+  const std::optional<io::Dataset> testing =
+      test.empty() ? std::nullopt : std::optional(io::file_dataset(test));
+  const auto trained = model::train(training, options, progress, testing ? &*testing : nullptr);
+  Json report = model::last_run_report(*trained);
+  report["out"] = io::Location(options.out.value_or("")).name();
+  if (testing) {
+    report["test"] = model::test_report(*trained, *testing, options, progress);
+  }
+  print(*this, report, training_text);
+}
+
+void PredictCommand::run() const {
+  const io::Location destination(out);
+  // The scores are on their way to the screen, where a bar would garble them.
+  Progress progress(quiet || (destination.is_standard_stream() && ::isatty(STDOUT_FILENO) != 0));
+  const io::Dataset rows = io::file_dataset(data);
+  const auto loaded = load(model, options.threads);
+  if (json && destination.is_standard_stream()) {
+    if (!keep.empty()) fail("--keep with --json needs --out");
+    const std::vector<float> scores = model::predict(*loaded, rows, options, progress);
+    io::write_file(destination, fmt::format("{{\"rows\":{},\"scores\":[{}]}}\n", scores.size(),
+                                            fmt::join(scores, ",")));
+    return;
+  }
+  const uint64_t count = model::predict_to(destination, keep, *loaded, rows, options, progress);
+  if (destination.is_standard_stream()) return;
+  progress.note(fmt::format("Wrote {} scores to {}", format_count(count), destination.name()));
+  if (json) print(*this, {{"rows", count}, {"out", destination.name()}}, nullptr);
+}
+
+void EvaluateCommand::run() const {
+  Progress progress(quiet);
+  const io::Dataset rows = io::file_dataset(data);
+  const auto loaded = load(model, options.threads);
+  const auto other = baseline ? load(*baseline, options.threads) : nullptr;
+  const model::Evaluation evaluation = model::evaluate(*loaded, other.get(), rows, options, progress);
+  print(*this, model::evaluation_report(evaluation, *loaded), evaluation_text);
+}
+
+void InspectCommand::run() const {
+  print(*this, model::inspection_report(*load(model, 0)), inspection_text);
+}
+
+}  // namespace tidemill::cli

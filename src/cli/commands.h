@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "model/evaluate.h"
+#include "model/train_options.h"
+
+// What each command does once its arguments are parsed.
+namespace tidemill::cli {
+
+struct Common {
+  std::vector<std::string> data;
+  bool json = false;
+  bool quiet = false;
+};
+
+struct TrainCommand : Common {
+  model::TrainOptions options;
+  std::vector<std::string> test;
+  void run() const;
+};
+
+struct PredictCommand : Common {
+  std::string model;
+  std::string out = "-";
+  std::vector<std::string> keep;
+  model::DataOptions options;
+  void run() const;
+};
+
+struct EvaluateCommand : Common {
+  std::string model;
+  std::optional<std::string> baseline;
+  model::EvaluateOptions options;
+  void run() const;
+};
+
+struct InspectCommand : Common {
+  std::string model;
+  void run() const;
+};
+
+}  // namespace tidemill::cli

@@ -1,0 +1,134 @@
+#include "cli/text_reports.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace tidemill::cli {
+namespace {
+
+using model::Json;
+using Rows = std::vector<std::vector<std::string>>;
+
+// The first column is aligned left and the others right.
+std::string table(const Rows& rows) {
+  const auto width_of = [](const std::string& cell) {
+    return static_cast<size_t>(std::ranges::count_if(cell, [](char c) { return (c & 0xC0) != 0x80; }));
+  };
+  std::vector<size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - width_of(row[i]), ' ');
+      text += i == 0 ? row[i] + padding : "  " + padding + row[i];
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+std::string figure(const Json& value) {
+  return value.is_null() ? "-" : fmt::format("{:.4f}", value.get<double>());
+}
+std::string change(const Json& value) {
+  return value.is_null() ? "-" : fmt::format("{:+.4f}", value.get<double>());
+}
+std::string percent(const Json& value) {
+  return value.is_null() ? "-" : fmt::format("{:.1f}%", 100 * value.get<double>());
+}
+std::string count(const Json& value) { return format_count(value.get<uint64_t>()); }
+std::string name(const Json& value) { return printable(value.get<std::string>()); }
+
+std::string quality_line(const Json& quality) {
+  return fmt::format("auc {}  log loss {}  calibration {}\n", figure(quality["auc"]),
+                     figure(quality["log_loss"]), figure(quality["calibration"]));
+}
+
+std::string slices_text(const Json& report) {
+  const bool compared = report.contains("baseline");
+  Rows rows = {{"slice", "rows", "auc", "log_loss", "calibration"}};
+  if (compared) rows[0].insert(rows[0].end(), {"baseline auc", "baseline log_loss"});
+  for (size_t i = 0; i < report["slices"].size(); ++i) {
+    const Json& slice = report["slices"][i];
+    rows.push_back({slice["value"].is_null() ? "(no value)" : name(slice["value"]), count(slice["rows"]),
+                    figure(slice["auc"]), figure(slice["log_loss"]), figure(slice["calibration"])});
+    if (!compared) continue;
+    const Json& other = report["baseline"]["slices"][i];
+    rows.back().insert(rows.back().end(), {figure(other["auc"]), figure(other["log_loss"])});
+  }
+  return table(rows);
+}
+
+}  // namespace
+
+std::string training_text(const Json& report) {
+  std::string text = fmt::format("Trained {} on {} rows in {:.1f} s.\n", name(report["model"]),
+                                 count(report["rows"]), report["seconds"].get<double>());
+  text += fmt::format("Keys: {} ({} added, {} expired, {} evicted)\n", count(report["keys"]),
+                      count(report["keys_added"]), count(report["keys_expired"]),
+                      count(report["keys_evicted"]));
+  text += "Progressive: " + quality_line(report["progressive"]);
+  if (report.contains("test")) text += "Test:        " + quality_line(report["test"]);
+  return text + fmt::format("Saved to {}\n", report["out"].get<std::string>());
+}
+
+std::string evaluation_text(const Json& report) {
+  const bool compared = report.contains("baseline");
+  Rows rows;
+  if (compared) rows.push_back({"", "model", "baseline", "difference"});
+  for (const char* key : {"rows", "groups"}) {
+    if (report.contains(key)) rows.push_back({key, count(report[key])});
+  }
+  for (const char* key : {"auc", "log_loss", "calibration", "group_auc", "ndcg", "ndcg_at_10"}) {
+    if (!report.contains(key)) continue;
+    rows.push_back({key, figure(report[key])});
+    if (!compared) continue;
+    rows.back().insert(rows.back().end(),
+                       {figure(report["baseline"][key]), change(report["difference"][key])});
+  }
+  std::string text = table(rows);
+  if (compared) {
+    text += fmt::format("The difference in log_loss has a standard error of {}.\n",
+                        figure(report["difference"]["log_loss_standard_error"]));
+  }
+  if (!report["weight"].is_null()) text += fmt::format("Rows are weighted by {}.\n", name(report["weight"]));
+  return report.contains("slices") ? text + "\n" + slices_text(report) : text;
+}
+
+std::string inspection_text(const Json& report) {
+  std::string text = fmt::format("model    {}\nlabel    {}\nupdater  {}\n", name(report["model"]),
+                                 name(report["label"]), name(report["updater"]));
+  if (report["factors"] != 0) {
+    text += fmt::format("factors  {}, by {}\n", count(report["factors"]), name(report["factor_updater"]));
+  }
+  if (!report["numeric"].empty()) {
+    text += fmt::format("numeric  {}\n", list_names(report["numeric"].get<std::vector<std::string>>(), SIZE_MAX));
+  }
+  text += fmt::format("keys     {}\nbytes    {}\n", count(report["keys"]), format_size(report["bytes"]));
+  if (report["waiting_keys"] != 0) text += fmt::format("waiting  {}\n", count(report["waiting_keys"]));
+
+  Rows features = {{"feature", "keys", "bytes", "missing", "unseen"}};
+  for (const Json& feature : report["features"]) {
+    features.push_back({name(feature["name"]), count(feature["keys"]), format_size(feature["bytes"]),
+                        percent(feature["missing"]), percent(feature["unseen"])});
+  }
+  Rows runs = {{"run", "started", "rows", "auc", "log_loss", "calibration", "added", "expired", "evicted"}};
+  for (const Json& run : report["runs"]) {
+    const Json& quality = run["progressive"];
+    runs.push_back({count(run["run"]), name(run["started"]), count(run["rows"]), figure(quality["auc"]),
+                    figure(quality["log_loss"]), figure(quality["calibration"]), count(run["keys_added"]),
+                    count(run["keys_expired"]), count(run["keys_evicted"])});
+  }
+  return text + "\n" + table(features) + "\n" + table(runs);
+}
+
+}  // namespace tidemill::cli

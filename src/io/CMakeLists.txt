@@ -1,0 +1,1 @@
+tidemill_part(io tidemill_base wheel::arrow_s3 wheel::parquet hwy::hwy)

@@ -1,0 +1,59 @@
+#include <arrow/array/array_base.h>
+#include <arrow/record_batch.h>
+
+#include <algorithm>
+
+#include "base/arrow_status.h"
+#include "io/source.h"
+#include "io/table_columns.h"
+
+namespace tidemill::io {
+namespace {
+
+constexpr const char* kName = "the table";
+
+class ArrowSource final : public Source {
+ public:
+  ArrowSource(std::shared_ptr<arrow::RecordBatchReader> reader, const ReadOptions& options)
+      : reader_(std::move(reader)),
+        columns_(std::make_shared<TableColumns>(*reader_->schema(), kName, options)) {}
+
+  Piece next() override {
+    while (!current_ || offset_ == current_->num_rows()) {
+      current_ = unwrap(reader_->Next(), kName);
+      offset_ = 0;
+      if (!current_) return {};
+    }
+    const int64_t rows = std::min(columns_->rows_per_batch(), current_->num_rows() - offset_);
+    Piece piece = [columns = columns_, whole = current_, offset = offset_, first = taken_, rows] {
+      arrow::ArrayVector arrays;
+      for (const int column : columns->needed()) {
+        arrays.push_back(whole->column(column)->Slice(offset, rows));
+      }
+      return columns->make_batch(arrays, first, rows);
+    };
+    offset_ += rows;
+    taken_ += rows;
+    return piece;
+  }
+
+ private:
+  std::shared_ptr<arrow::RecordBatchReader> reader_;
+  std::shared_ptr<const TableColumns> columns_;
+  std::shared_ptr<arrow::RecordBatch> current_;
+  int64_t offset_ = 0;
+  int64_t taken_ = 0;
+};
+
+}  // namespace
+
+Dataset arrow_dataset(std::function<std::shared_ptr<arrow::RecordBatchReader>()> open,
+                      bool repeatable) {
+  return {kName,
+          [open = std::move(open)](const ReadOptions& options) {
+            return std::make_unique<ArrowSource>(open(), options);
+          },
+          repeatable};
+}
+
+}  // namespace tidemill::io

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tidemill::io {
+
+// What the batches of one file or table share.
+struct Origin {
+  std::string name;
+  // All of its columns, also those that were not read.
+  std::vector<std::string> columns;
+  // Rows name their own fields, as in JSON, so a column that a batch lacks is merely empty there.
+  bool fields_vary = false;
+};
+
+// Consecutive rows, and where they came from.
+struct Batch {
+  std::shared_ptr<arrow::RecordBatch> rows;
+  std::shared_ptr<const Origin> origin;
+  // "line 12" or "row 12". It may be slow.
+  std::function<std::string(int64_t row)> position;
+
+  int64_t size() const;
+  std::vector<std::string> names() const;
+  // The column with this name, or else with this name in another letter case, or else null.
+  std::shared_ptr<arrow::Array> find(const std::string& name) const;
+  // As find(), but a missing column is an error that lists the others.
+  std::shared_ptr<arrow::Array> column(const std::string& name) const;
+  // "clicks.csv, line 12"
+  std::string where(int64_t row) const;
+};
+
+[[noreturn]] void fail_missing_column(const Origin& origin, std::string_view name);
+
+}  // namespace tidemill::io

@@ -1,0 +1,171 @@
+#include "io/csv_source.h"
+
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "io/csv_layout.h"
+#include "io/text_column.h"
+#include "io/text_scan.h"
+
+namespace tidemill::io {
+namespace {
+
+// Spreadsheets separate with semicolons where the comma is the decimal mark.
+bool has_decimal_comma(std::string_view cell) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  const size_t comma = cell.find(',');
+  if (comma == std::string_view::npos || !all_digits(cell.substr(0, comma))) return false;
+  const std::string_view fraction = cell.substr(comma + 1);
+  const size_t exponent = std::min(fraction.find_first_of("eE"), fraction.size());
+  return all_digits(fraction.substr(0, exponent)) && parse_number(fraction).has_value();
+}
+
+class CsvDecoder {
+ public:
+  CsvDecoder(const CsvLayout& layout, const std::string& name, const ReadOptions& options)
+      : origin_(std::make_shared<Origin>(Origin{name, layout.columns})),
+        delimiter_(layout.delimiter),
+        skip_empty_rows_(contains_ignoring_case(layout.columns, options.never_empty)) {
+    arrow::FieldVector fields;
+    for (uint32_t column = 0; column < layout.columns.size(); ++column) {
+      if (!options.wants(layout.columns[column])) continue;
+      wanted_.push_back(column);
+      fields.push_back(arrow::field(layout.columns[column], arrow::utf8_view()));
+    }
+    schema_ = arrow::schema(std::move(fields));
+  }
+
+  char delimiter() const { return delimiter_; }
+
+  Batch decode(const TextBlock& block) const {
+    block.require_utf8(origin_->name);
+    thread_local Tokens tokens;
+    tokenize(block.text, delimiter_, tokens);
+    std::vector<uint32_t> rows = find_rows(block, tokens);
+    arrow::ArrayDataVector columns;
+    columns.reserve(wanted_.size());
+    for (const uint32_t column : wanted_) {
+      columns.push_back(decode_column(block, tokens.starts.data() + column, rows));
+    }
+    auto batch = arrow::RecordBatch::Make(schema_, std::ssize(rows), std::move(columns));
+    for (uint32_t& row : rows) row = tokens.starts[row];
+    return {std::move(batch), origin_, [block, offsets = std::move(rows)](int64_t row) {
+              return fmt::format("line {}", block.line_at(offsets[row]));
+            }};
+  }
+
+ private:
+  // The first cell of each record that is a row.
+  std::vector<uint32_t> find_rows(const TextBlock& block, const Tokens& tokens) const {
+    const size_t width = origin_->columns.size();
+    std::vector<uint32_t> rows;
+    rows.reserve(tokens.record_count());
+    for (size_t record = 0; record < tokens.record_count(); ++record) {
+      const uint32_t first = tokens.records[record];
+      const uint32_t cells = tokens.width(record);
+      if (cells == 1 && trim(tokens.cell(block.text, first)).empty()) continue;
+      if (skip_empty_rows_ || cells != width) {
+        uint32_t blank = 0;
+        while (blank < cells && is_blank(tokens.cell(block.text, first + blank))) ++blank;
+        if (blank == cells) continue;
+      }
+      if (cells != width) {
+        fail("{}, line {}: the row has {} cell{}, but the file has {} columns", origin_->name,
+             block.line_at(tokens.starts[first]), cells, cells == 1 ? "" : "s", width);
+      }
+      rows.push_back(first);
+    }
+    if (tokens.open_quote) {
+      fail("{}, line {}: a quote is never closed", origin_->name, block.line_at(*tokens.open_quote));
+    }
+    return rows;
+  }
+
+  std::shared_ptr<arrow::ArrayData> decode_column(const TextBlock& block, const uint32_t* starts,
+                                                  const std::vector<uint32_t>& rows) const {
+    const int64_t count = std::ssize(rows);
+    const char* const text = block.text.data();
+    TextColumn column(count, block.buffer);
+    const bool verbatim = !block.has_quote && delimiter_ != ';';
+    for (int64_t row = 0; row < count; ++row) {
+      const uint32_t start = starts[rows[row]];
+      const uint32_t size = starts[rows[row] + 1] - 1 - start;
+      if (verbatim) {
+        column.set_from_block(row, text, start, size);
+      } else {
+        set_with_care(column, row, text, start, size);
+      }
+    }
+    return column.finish(arrow::utf8_view());
+  }
+
+  void set_with_care(TextColumn& column, int64_t row, const char* text, uint32_t start,
+                     uint32_t size) const {
+    std::string_view cell(text + start, size);
+    if (cell.starts_with('"')) {
+      if (cell.find('"', 1) != size - 1) {
+        column.set_copy(row, unquote(cell));
+        return;
+      }
+      cell = {text + ++start, size -= 2};
+    }
+    if (delimiter_ == ';' && has_decimal_comma(cell)) {
+      std::string number(cell);
+      number[number.find(',')] = '.';
+      column.set_copy(row, number);
+    } else {
+      column.set_from_block(row, text, start, size);
+    }
+  }
+
+  std::shared_ptr<const Origin> origin_;
+  char delimiter_;
+  bool skip_empty_rows_;
+  std::vector<uint32_t> wanted_;
+  std::shared_ptr<arrow::Schema> schema_;
+};
+
+class CsvSource final : public Source {
+ public:
+  CsvSource(TextBlocks blocks, std::shared_ptr<const CsvDecoder> decoder)
+      : blocks_(std::move(blocks)), decoder_(std::move(decoder)) {}
+
+  Piece next() override {
+    std::optional<TextBlock> block = blocks_.next(decoder_->delimiter());
+    // A file with only a header still has columns to check.
+    if (std::exchange(first_, false) && !block) block = TextBlock{.text = ""};
+    if (!block) return {};
+    return [decoder = decoder_, block = std::move(*block)] { return decoder->decode(block); };
+  }
+
+ private:
+  TextBlocks blocks_;
+  std::shared_ptr<const CsvDecoder> decoder_;
+  bool first_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<Source> open_csv(TextBlocks blocks, const std::string& name,
+                                 const ReadOptions& options) {
+  constexpr int64_t kLinesWanted = 8;
+  size_t size = 32 << 10;
+  while (size < kMaxRowBytes && blocks.peek(size).size() == size &&
+         survey(blocks.peek(size)).newlines < kLinesWanted) {
+    size *= 2;
+  }
+  const std::string_view head = blocks.peek(size);
+  const CsvLayout layout = find_csv_layout(head, head.size() < size, options, name);
+  if (layout.columns.empty()) {
+    if (head.size() < size && trim(head).empty()) return nullptr;
+    fail("{}: no row ends in the first {} bytes; is a quote left open?", name, head.size());
+  }
+  TextBlock{.text = head.substr(0, layout.data_offset)}.require_utf8(name);
+  blocks.skip(layout.data_offset);
+  return std::make_unique<CsvSource>(std::move(blocks),
+                                     std::make_shared<CsvDecoder>(layout, name, options));
+}
+
+}  // namespace tidemill::io

@@ -1,0 +1,127 @@
+#include <arrow/io/buffered.h>
+#include <arrow/io/compressed.h>
+#include <arrow/util/compression.h>
+
+#include <algorithm>
+
+#include "base/arrow_status.h"
+#include "base/text.h"
+#include "io/csv_source.h"
+#include "io/find_files.h"
+#include "io/json_source.h"
+#include "io/parquet_source.h"
+#include "io/source.h"
+
+namespace tidemill::io {
+namespace {
+
+std::shared_ptr<arrow::io::InputStream> decompressed(
+    const std::shared_ptr<arrow::io::BufferedInputStream>& stored, const std::string& name) {
+  static const auto kGzip = unwrap(arrow::util::Codec::Create(arrow::Compression::GZIP), "gzip");
+  static const auto kZstd = unwrap(arrow::util::Codec::Create(arrow::Compression::ZSTD), "zstd");
+  const std::string_view magic = unwrap(stored->Peek(4), name);
+  const bool is_gzip = magic.starts_with("\x1F\x8B");
+  // The second is the skippable frame that parallel zstd starts with.
+  const bool is_zstd = magic == "\x28\xB5\x2F\xFD" || magic == "\x50\x2A\x4D\x18";
+  if (!is_gzip && !is_zstd) return stored;
+  return unwrap(arrow::io::CompressedInputStream::Make((is_gzip ? kGzip : kZstd).get(), stored), name);
+}
+
+void refuse_other_formats(std::string_view start, const std::string& name) {
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
+    fail("{} is UTF-16 text; save it as UTF-8", name);
+  }
+  if (start.starts_with("PK\x03\x04")) {
+    fail("{} is a zip file or a workbook; unpack it, or save it as CSV", name);
+  }
+  if (start.find('\0') != std::string_view::npos) {
+    fail("{} is not CSV, JSON lines or Parquet, plain or compressed with gzip or zstd", name);
+  }
+  const std::string_view text = trim(start);
+  if (text.starts_with('[') && trim(text.substr(1)).starts_with('{')) {
+    fail("{} is one JSON array; write an object on each line, as `jq -c '.[]'` does", name);
+  }
+}
+
+// Null if the file is empty.
+std::unique_ptr<Source> open_file(const InputFile& file, const std::shared_ptr<arrow::io::BufferedInputStream>& stored,
+                                  const ReadOptions& options) {
+  const std::string& name = file.location.name();
+  TextBlocks blocks(decompressed(stored, name), name);
+  // The magic word and the first byte of a page header or footer, which no CSV header has.
+  if (blocks.peek(5) == "PAR1\x15") {
+    if (file.info.kind == Location::Kind::kStream) {
+      fail("{}: Parquet cannot be read from a pipe; give the file's path", name);
+    }
+    return open_parquet(file.location, options);
+  }
+  if (blocks.peek(kByteOrderMark.size()) == kByteOrderMark) blocks.skip(kByteOrderMark.size());
+  const std::string_view start = blocks.peek(1024);
+  refuse_other_formats(start, name);
+  const std::string_view text = trim(start);
+  if (text.starts_with('{') && trim(text.substr(1)).find_first_of("\"}") == 0) {
+    return open_json_lines(std::move(blocks), name, options);
+  }
+  return open_csv(std::move(blocks), name, options);
+}
+
+class FileSource final : public Source {
+ public:
+  FileSource(std::vector<InputFile> files, ReadOptions options)
+      : files_(std::move(files)), options_(std::move(options)) {
+    for (const InputFile& file : files_) total_bytes_ += static_cast<double>(file.info.size);
+  }
+
+  Piece next() override {
+    for (; index_ < files_.size(); ++index_) {
+      const InputFile& file = files_[index_];
+      if (!current_) {
+        stored_ = file.location.open_stream();
+        current_ = open_file(file, stored_, options_);
+        if (!current_ && !file.discovered) fail("{} is empty", file.location.name());
+      }
+      if (Piece piece = current_ ? current_->next() : Piece()) return piece;
+      current_.reset();
+      finished_bytes_ += static_cast<double>(file.info.size);
+    }
+    return {};
+  }
+
+  std::optional<double> fraction() const override {
+    if (total_bytes_ == 0) return std::nullopt;
+    if (!current_) return finished_bytes_ / total_bytes_;
+    const std::optional<double> part = current_->fraction();
+    const double bytes = part ? *part * static_cast<double>(files_[index_].info.size)
+                              : static_cast<double>(stored_->raw()->Tell().ValueOr(0));
+    return (finished_bytes_ + bytes) / total_bytes_;
+  }
+
+ private:
+  std::vector<InputFile> files_;
+  ReadOptions options_;
+  size_t index_ = 0;
+  std::shared_ptr<arrow::io::BufferedInputStream> stored_;
+  std::unique_ptr<Source> current_;
+  double total_bytes_ = 0;
+  double finished_bytes_ = 0;
+};
+
+}  // namespace
+
+Dataset file_dataset(const std::vector<std::string>& patterns) {
+  std::vector<InputFile> files = find_files(patterns);
+  Dataset dataset;
+  for (const InputFile& file : files) {
+    dataset.files.push_back(file.location.name());
+    dataset.repeatable &= file.info.kind != Location::Kind::kStream;
+  }
+  dataset.name = files.size() == 1
+                     ? dataset.files.front()
+                     : fmt::format("{} and {} more", dataset.files.front(), files.size() - 1);
+  dataset.open = [files = std::move(files)](const ReadOptions& options) {
+    return std::make_unique<FileSource>(files, options);
+  };
+  return dataset;
+}
+
+}  // namespace tidemill::io

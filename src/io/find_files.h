@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/location.h"
+
+namespace tidemill::io {
+
+struct InputFile {
+  Location location;
+  Location::Info info;
+  // Found in a folder or by a glob. Such a file may be empty, as Spark's parts often are.
+  bool discovered = false;
+};
+
+// Expands files, folders and globs (*, ?, [a-z], **), keeping the order of `patterns`. Names that
+// start with "." or "_" are markers, not data, and are left out. Matching nothing is an error.
+std::vector<InputFile> find_files(const std::vector<std::string>& patterns);
+
+}  // namespace tidemill::io

@@ -1,0 +1,136 @@
+#include "model/checkpoint.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "model/model_folder.h"
+#include "model/model_json.h"
+
+namespace tidemill::model {
+namespace {
+
+using sparse::Space;
+
+constexpr const char* kDescription = "model.json";
+
+// Consecutive spaces that share a file. Files are written and read in parallel.
+struct Part {
+  size_t first_space = 0;
+  std::vector<Space::Counts> spaces;
+  uint64_t bytes = 0;
+
+  void add(Space::Counts counts, uint32_t row_floats) {
+    spaces.push_back(counts);
+    bytes += Space::stored_bytes(counts, row_floats);
+  }
+};
+
+std::string part_name(size_t index) { return fmt::format("table-{}.bin", index); }
+
+std::vector<Part> plan_parts(const sparse::Table& table) {
+  const uint64_t enough =
+      std::max<uint64_t>(Space::stored_bytes(table.counts(), table.row_floats()) / 64, 8 << 20);
+  std::vector<Part> parts(1);
+  for (size_t space = 0; space < table.space_count(); ++space) {
+    if (parts.back().bytes >= enough) parts.push_back({space});
+    parts.back().add(table.space(space).counts(), table.row_floats());
+  }
+  return parts;
+}
+
+std::vector<Part> parts_from_json(const Json& json, const sparse::Table& table) {
+  constexpr uint64_t kMostKeys = uint64_t{1} << 36;
+  std::vector<Part> parts;
+  size_t spaces = 0;
+  for (const Json& listed : json) {
+    parts.push_back({spaces});
+    for (const Json& space : listed) {
+      const Space::Counts counts{space.at("keys"), space.at("waiting")};
+      if (std::max(counts.keys, counts.waiting) > kMostKeys) fail("it counts too many keys");
+      parts.back().add(counts, table.row_floats());
+      ++spaces;
+    }
+  }
+  if (spaces != table.space_count()) fail("its table does not match its features");
+  return parts;
+}
+
+std::unique_ptr<Model> read_model(const Generation& generation, int threads) {
+  std::string text(generation.file(kDescription).bytes, '\0');
+  generation.read(kDescription, [&](const ReadBytes& read) {
+    read(std::as_writable_bytes(std::span(text)));
+    return true;
+  });
+  std::unique_ptr<Model> model;
+  std::vector<Part> parts;
+  try {
+    const Json json = Json::parse(text);
+    model = model_from_json(json);
+    parts = parts_from_json(json.at("table"), model->table);
+  } catch (const std::exception& error) {
+    generation.fail_damaged(kDescription, error.what());
+  }
+  parallel_for(parts.size(), threads, [&](size_t index) {
+    const Part& part = parts[index];
+    if (generation.file(part_name(index)).bytes != part.bytes) {
+      generation.fail_damaged(part_name(index), "its size does not match its count of keys");
+    }
+    generation.read(part_name(index), [&](const ReadBytes& read) {
+      size_t space = part.first_space;
+      return std::ranges::all_of(part.spaces, [&](Space::Counts counts) {
+        return model->table.space(space++).restore(counts, read);
+      });
+    });
+  });
+  return model;
+}
+
+}  // namespace
+
+Checkpoint load_checkpoint(const io::Location& folder, int threads) {
+  constexpr int kAttempts = 20;
+  threads = thread_count(threads);
+  for (int attempt = 1;; ++attempt) {
+    const Generation generation(folder);
+    try {
+      return {read_model(generation, threads), generation.name()};
+    } catch (const Error&) {
+      if (attempt == kAttempts || current_generation(folder) == generation.name()) throw;
+    }
+  }
+}
+
+void save_checkpoint(const Model& model, const io::Location& folder, int threads,
+                     const std::optional<std::string>& replaces) {
+  if (!std::ranges::all_of(model.bias.learned, [](float value) { return std::isfinite(value); })) {
+    fail("training diverged: the bias is NaN or infinite");
+  }
+  const std::vector<Part> parts = plan_parts(model.table);
+  Json json = model_to_json(model);
+  for (const Part& part : parts) {
+    Json& listed = json["table"].emplace_back(Json::array());
+    for (const Space::Counts& counts : part.spaces) {
+      listed.push_back({{"keys", counts.keys}, {"waiting", counts.waiting}});
+    }
+  }
+  const std::string text = to_text(json) + "\n";
+
+  GenerationWriter writer(folder, replaces);
+  // Threads that wait for the disk leave their cores to the others.
+  parallel_for(parts.size() + 1, 2 * thread_count(threads), [&](size_t index) {
+    if (index == parts.size()) {
+      writer.write(kDescription, [&](const WriteBytes& write) { write(std::as_bytes(std::span(text))); });
+      return;
+    }
+    writer.write(part_name(index), [&](const WriteBytes& write) {
+      for (size_t i = 0; i < parts[index].spaces.size(); ++i) {
+        model.table.space(parts[index].first_space + i).store(write);
+      }
+    });
+  });
+  writer.commit();
+}
+
+}  // namespace tidemill::model

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "sparse/table.h"
+
+namespace tidemill::model {
+
+// How often one feature had no value, or a value that the model did not know.
+struct FeatureCoverage {
+  uint64_t rows = 0;
+  uint64_t missing_rows = 0;
+  uint64_t values = 0;
+  uint64_t unseen_values = 0;
+  // Rows whose cross was cut at sparse::kMaxCrossKeys.
+  uint64_t capped_rows = 0;
+};
+
+using Coverage = std::vector<FeatureCoverage>;
+
+// `rows` counts the batch's rows that were not dropped.
+void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, uint64_t rows,
+                  Coverage& coverage);
+
+}  // namespace tidemill::model

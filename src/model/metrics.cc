@@ -1,0 +1,147 @@
+#include "model/metrics.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "model/learner.h"
+
+namespace tidemill::model {
+namespace {
+
+constexpr float kBinsPerLogit = 1024;
+constexpr float kLargestLogit = 16;
+
+// Takes groups of tied rows from the highest score down.
+class AucSum {
+ public:
+  void add(double negative, double positive) {
+    area_ += negative * (positive_ + positive / 2);
+    negative_ += negative;
+    positive_ += positive;
+  }
+  std::optional<double> value() const {
+    if (negative_ == 0 || positive_ == 0) return std::nullopt;
+    return area_ / (negative_ * positive_);
+  }
+
+ private:
+  double area_ = 0;
+  double negative_ = 0;
+  double positive_ = 0;
+};
+
+template <class Visit>
+void for_each_tie(std::span<Scored> rows, Visit visit) {
+  std::ranges::sort(rows, std::greater(), &Scored::logit);
+  for (size_t start = 0, end = 0; start < rows.size(); start = end) {
+    do ++end; while (end < rows.size() && rows[end].logit == rows[start].logit);
+    visit(rows.subspan(start, end - start));
+  }
+}
+
+}  // namespace
+
+double Scored::log_loss() const {
+  const float against = logit * (1 - 2 * label);
+  return (against + std::abs(against)) / 2 + double{std::log(1 + std::exp(-std::abs(logit)))};
+}
+
+std::string Quality::to_string() const {
+  const auto show = [](std::optional<double> value, int digits) {
+    return value ? fmt::format("{:.{}f}", *value, digits) : "-";
+  };
+  return fmt::format("auc {}  log loss {}  calibration {}", show(auc, 4), show(log_loss, 4),
+                     show(calibration, 3));
+}
+
+void Metrics::add(Scored row) {
+  ++rows_;
+  positives_ += static_cast<uint64_t>(row.label);
+  total_.positive += row.weight * row.label;
+  total_.negative += row.weight * (1 - row.label);
+  loss_ += row.weight * row.log_loss();
+  predicted_ += double{row.weight} * sigmoid(row.logit);
+  if (rows_ <= kExactRows) {
+    exact_.push_back(row);
+    return;
+  }
+  if (bins_.empty()) start_bins();
+  add_to_bin(row);
+}
+
+void Metrics::merge(const Metrics& other) {
+  rows_ += other.rows_;
+  positives_ += other.positives_;
+  total_.add(other.total_);
+  loss_ += other.loss_;
+  predicted_ += other.predicted_;
+  exact_.insert(exact_.end(), other.exact_.begin(), other.exact_.end());
+  if (rows_ <= kExactRows) return;
+  start_bins();
+  for (size_t i = 0; i < other.bins_.size(); ++i) bins_[i].add(other.bins_[i]);
+}
+
+void Metrics::start_bins() {
+  bins_.resize(static_cast<size_t>(2 * kLargestLogit * kBinsPerLogit) + 1);
+  for (const Scored& earlier : std::exchange(exact_, {})) add_to_bin(earlier);
+}
+
+void Metrics::add_to_bin(Scored row) {
+  const float below_top = kLargestLogit - std::clamp(row.logit, -kLargestLogit, kLargestLogit);
+  Weights& bin = bins_[static_cast<size_t>(below_top * kBinsPerLogit)];
+  bin.positive += row.weight * row.label;
+  bin.negative += row.weight * (1 - row.label);
+}
+
+Quality Metrics::quality() const {
+  Quality quality{rows_, positives_};
+  if (bins_.empty()) {
+    std::vector<Scored> rows = exact_;
+    quality.auc = exact_auc(rows);
+  } else {
+    AucSum sum;
+    for (const Weights& bin : bins_) sum.add(bin.negative, bin.positive);
+    quality.auc = sum.value();
+  }
+  const double weight = total_.negative + total_.positive;
+  if (weight > 0) quality.log_loss = loss_ / weight;
+  if (total_.positive > 0) quality.calibration = predicted_ / total_.positive;
+  return quality;
+}
+
+std::optional<double> exact_auc(std::span<Scored> rows) {
+  AucSum sum;
+  for_each_tie(rows, [&](std::span<const Scored> tied) {
+    double negative = 0;
+    double positive = 0;
+    for (const Scored& row : tied) (row.label > 0 ? positive : negative) += row.weight;
+    sum.add(negative, positive);
+  });
+  return sum.value();
+}
+
+std::optional<double> ndcg(std::span<Scored> rows, size_t cutoff) {
+  const auto discounts = [cutoff](size_t first, size_t count) {
+    double sum = 0;
+    for (size_t place = first; place < std::min(first + count, cutoff); ++place) {
+      sum += 1 / std::log2(static_cast<double>(place) + 2);
+    }
+    return sum;
+  };
+  double gain = 0;
+  size_t place = 0;
+  size_t positives = 0;
+  for_each_tie(rows, [&](std::span<const Scored> tied) {
+    const auto found = static_cast<size_t>(std::ranges::count(tied, 1.0F, &Scored::label));
+    gain += discounts(place, tied.size()) * static_cast<double>(found) / static_cast<double>(tied.size());
+    place += tied.size();
+    positives += found;
+  });
+  if (positives == 0) return std::nullopt;
+  return gain / discounts(0, positives);
+}
+
+}  // namespace tidemill::model

@@ -1,0 +1,186 @@
+#include "model/model_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace tidemill::model {
+namespace {
+
+// Each struct lists its members once, and the two visitors below store or restore them.
+
+template <class Q, class Visit>
+  requires std::is_same_v<std::remove_const_t<Q>, Quality>
+void members(Q& quality, Visit visit) {
+  visit("rows", quality.rows);
+  visit("positives", quality.positives);
+  visit("auc", quality.auc);
+  visit("log_loss", quality.log_loss);
+  visit("calibration", quality.calibration);
+}
+
+template <class R, class Visit>
+  requires std::is_same_v<std::remove_const_t<R>, Run>
+void members(R& run, Visit visit) {
+  visit("started", run.started);
+  visit("data", run.data);
+  visit("seconds", run.seconds);
+  visit("epochs", run.epochs);
+  visit("rows", run.rows);
+  visit("negative_rate", run.negative_rate);
+  visit("sampled_at", run.sampled_at);
+  visit("keys", run.keys);
+  visit("keys_added", run.keys_added);
+  visit("keys_expired", run.keys_expired);
+  visit("keys_evicted", run.keys_evicted);
+}
+
+template <class M, class Visit>
+  requires std::is_same_v<std::remove_const_t<M>, Model>
+void members(M& model, Visit visit) {
+  visit("label", model.layout.label);
+  visit("weight", model.layout.weight);
+  visit("columns", model.layout.columns);
+  visit("header", model.layout.header);
+  visit("delimiter", model.layout.delimiter);
+  visit("bias", model.bias.learned);
+  visit("bias_offset", model.bias.offset);
+  visit("bias_correction", model.bias.correction);
+  visit("rows_learned", model.leveller.rows);
+  visit("positives_learned", model.leveller.positives);
+  visit("min_count", model.retention.limits.min_count);
+  visit("max_memory", model.retention.limits.max_bytes);
+  visit("max_feature_age", model.retention.max_feature_age);
+  visit("negative_rate", model.retention.negative_rate);
+}
+
+struct Store {
+  Json& json;
+
+  template <class T>
+  void operator()(const char* name, const T& value) const {
+    json[name] = value;
+  }
+  template <class T>
+  void operator()(const char* name, const std::optional<T>& value) const {
+    json[name] = value ? Json(*value) : Json();
+  }
+};
+
+struct Restore {
+  const Json& json;
+
+  template <class T>
+  void operator()(const char* name, T& value) const {
+    json.at(name).get_to(value);
+  }
+  template <class T>
+  void operator()(const char* name, std::optional<T>& value) const {
+    if (!json.at(name).is_null()) value = json.at(name).get<T>();
+  }
+};
+
+Json stored_run(const Run& run) {
+  Json json = run_to_json(run);
+  json["first_stamp"] = run.first_stamp;
+  Json& coverage = json["coverage"] = Json::array();
+  for (const FeatureCoverage& c : run.coverage) {
+    coverage.push_back({c.rows, c.missing_rows, c.values, c.unseen_values, c.capped_rows});
+  }
+  return json;
+}
+
+Run restored_run(const Json& json, size_t features) {
+  Run run;
+  members(run, Restore{json});
+  members(run.progressive, Restore{json.at("progressive")});
+  json.at("first_stamp").get_to(run.first_stamp);
+  for (const Json& c : json.at("coverage")) {
+    run.coverage.push_back({c.at(0), c.at(1), c.at(2), c.at(3), c.at(4)});
+  }
+  if (!run.coverage.empty() && run.coverage.size() != features) fail("a run lacks features");
+  return run;
+}
+
+sparse::Schema restored_schema(const Json& json) {
+  sparse::Schema schema{.numeric = json.at("numeric")};
+  for (const Json& fields : json.at("features")) {
+    sparse::Feature& feature = schema.features.emplace_back();
+    for (const Json& field : fields) feature.fields.push_back({field.at(0), field.at(1)});
+    if (feature.fields.empty()) fail("a feature has no columns");
+  }
+  if (schema.features.empty() || schema.features.size() > sparse::kMaxFeatures) {
+    fail("it has {} features", schema.features.size());
+  }
+  return schema;
+}
+
+}  // namespace
+
+Json quality_to_json(const Quality& quality) {
+  Json json;
+  members(quality, Store{json});
+  return json;
+}
+
+Json run_to_json(const Run& run) {
+  Json json;
+  members(run, Store{json});
+  json["progressive"] = quality_to_json(run.progressive);
+  return json;
+}
+
+Json model_to_json(const Model& model) {
+  Json json = {{"model", model.spec.name()},
+               {"factors", model.spec.factors},
+               {"updater", model.spec.updater.to_string()},
+               {"seed", model.spec.seed},
+               {"clock", model.table.clock()},
+               {"numeric", model.schema.numeric}};
+  if (model.spec.factors > 0) json["factor_updater"] = model.spec.factor_updater.to_string();
+  members(model, Store{json});
+  Json features = Json::array();
+  for (const sparse::Feature& feature : model.schema.features) {
+    Json& fields = features.emplace_back(Json::array());
+    for (const sparse::Field& field : feature.fields) {
+      fields.push_back(Json::array({field.column, field.alias}));
+    }
+  }
+  json["features"] = std::move(features);
+  Json& probes = json["probes"] = Json::array();
+  for (const auto& [number, probe] : model.leveller.probes) {
+    probes.push_back({number, probe.logit, probe.weight, probe.keys});
+  }
+  Json& runs = json["runs"] = Json::array();
+  for (const Run& run : model.runs) runs.push_back(stored_run(run));
+  return json;
+}
+
+std::unique_ptr<Model> model_from_json(const Json& json) {
+  sparse::Schema schema = restored_schema(json);
+  auto spec = LearnerSpec::named(json.at("model").get<std::string>(), schema.features.size());
+  json.at("factors").get_to(spec.factors);
+  json.at("seed").get_to(spec.seed);
+  spec.validate();
+  spec.set_updater(json.at("updater").get<std::string>());
+  if (spec.factors > 0) spec.set_factor_updater(json.at("factor_updater").get<std::string>());
+
+  auto model = std::make_unique<Model>(std::move(schema), spec);
+  members(*model, Restore{json});
+  model->table.set_clock(json.at("clock"));
+  for (const Json& stored : json.at("probes")) {
+    const Probe& probe = model->leveller.probes[stored.at(0)] = {stored.at(1), stored.at(2), stored.at(3)};
+    for (const auto& [feature, key] : probe.keys) {
+      if (feature >= spec.features) fail("a probe has an unknown feature");
+    }
+  }
+  for (const Json& run : json.at("runs")) model->runs.push_back(restored_run(run, spec.features));
+  if (model->runs.empty()) fail("it has no runs");
+  return model;
+}
+
+std::string to_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace tidemill::model

@@ -1,0 +1,30 @@
+#include "model/scorer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace tidemill::model {
+
+std::span<const float> Scorer::logits(const io::Batch& batch) {
+  keyer_.key(batch.size(), [&](const std::string& name) { return batch.column(name); }, keys_);
+  const sparse::Table::Lease lease = model_.table.find(keys_, found_);
+  examples_.assign(keys_, found_, learner_.needs_features());
+  logits_.resize(batch.size());
+  learner_.score(examples_, model_.bias, logits_);
+  const auto bad = std::ranges::find_if(logits_, [](float logit) { return !std::isfinite(logit); });
+  if (bad != logits_.end()) throw RowError(bad - logits_.begin(), "the model's score is not finite");
+  return logits_;
+}
+
+std::vector<float> Scorer::probabilities(const io::Batch& batch) {
+  std::vector<float> result(batch.size());
+  std::ranges::transform(logits(batch), result.begin(), sigmoid);
+  return result;
+}
+
+void Scorer::add_coverage_to(Coverage& coverage) const {
+  add_coverage(keys_, found_, keys_.rows, coverage);
+}
+
+}  // namespace tidemill::model

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/reading.h"
+
+namespace tidemill::model {
+
+// What is left out takes its default, or in a continued run stays as the model has it.
+// docs/training.md describes each.
+struct TrainOptions : DataOptions {
+  std::optional<std::string> from;
+  std::optional<std::string> out;
+
+  std::optional<std::string> label;
+  std::optional<std::string> weight;
+  SchemaText combine_schema;
+  std::vector<std::string> numeric;
+  std::vector<std::string> categorical;
+  std::vector<std::string> ignore;
+
+  std::optional<std::string> model;
+  std::optional<int64_t> factors;
+  std::optional<std::string> updater;
+  std::optional<std::string> factor_updater;
+  std::optional<int64_t> seed;
+  int64_t epochs = 1;
+
+  std::optional<double> negative_rate;
+  std::optional<double> sampled_at;
+  std::optional<int64_t> min_count;
+  std::optional<int64_t> max_feature_age;
+  std::optional<std::string> max_memory;
+};
+
+}  // namespace tidemill::model

@@ -1,0 +1,176 @@
+#include "model/training_pass.h"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+#include <utility>
+
+#include "base/random.h"
+#include "io/scan.h"
+#include "model/targets.h"
+#include "sparse/keyer.h"
+
+namespace tidemill::model {
+namespace {
+
+struct Workspace {
+  explicit Workspace(const LearnerSpec& spec) : learner(spec) {}
+
+  Learner learner;
+  Targets targets;
+  sparse::KeyBatch keys;
+  sparse::RowBatch found;
+  Examples examples;
+  std::vector<float> logits;
+  // The batch's rows that become probes, their numbers, and their logits after their update.
+  std::vector<uint32_t> probe_rows;
+  std::vector<uint64_t> probe_numbers;
+  std::vector<float> probe_logits;
+  // Shared with the thread that shows progress.
+  std::mutex metrics_mutex;
+  Metrics metrics;
+};
+
+// How many neighbouring batches may be learned from at once. Cores that learn together fight over
+// the rows of common keys, which pays only where the factors are most of the work.
+int learning_window(const LearnerSpec& spec, int threads) {
+  constexpr uint64_t kFloatsInTurn = 32;
+  return uint64_t{spec.factor_segment().width} * threads <= kFloatsInTurn ? 1 : threads + 1;
+}
+
+class TrainingPass {
+ public:
+  TrainingPass(Model& model, int threads, Run& run)
+      : model_(model),
+        run_(run),
+        keyer_(model.schema),
+        targets_(model.layout.label, model.layout.weight),
+        window_(learning_window(model.spec, threads)),
+        first_epoch_(run.rows == 0),
+        next_row_(run.rows) {
+    for (const Run& earlier : model.runs) next_row_ += earlier.rows;
+    for (int i = 0; i < threads; ++i) workspaces_.emplace_back(model.spec);
+  }
+
+  void learn(int worker, const io::Batch& batch, io::Turn& turn) {
+    Workspace& w = workspaces_[worker];
+    targets_.read(batch, w.targets);
+    uint64_t kept = 0;
+    turn.in_order([&] { kept = choose_rows(w); });
+    keyer_.key(batch.size(), [&](const std::string& name) { return batch.column(name); }, w.keys);
+    if (std::cmp_less(kept, batch.size())) sparse::drop_weightless_rows(w.targets.weights, w.keys);
+
+    sparse::Table::Lease lease;
+    const auto look_up = [&] {
+      lease = model_.table.find_or_add(w.keys, w.found);
+      w.examples.assign(w.keys, w.found, w.learner.needs_features());
+    };
+    // Admission and eviction depend on order. Eviction also waits for all leases, so none may be
+    // held by a batch that is waiting for its turn.
+    const sparse::Table::Limits& limits = model_.retention.limits;
+    if (limits.min_count == 1 && limits.max_bytes == 0) look_up();
+    w.logits.resize(batch.size());
+    turn.in_order(
+        [&] {
+          if (!lease) look_up();
+          w.learner.learn(w.examples, w.targets, kept_share(), model_.bias, w.logits, w.probe_rows, w.probe_logits);
+          lease.unlock();
+        },
+        window_);
+    record(w, kept);
+  }
+
+  void show(Progress& progress, std::optional<double> fraction) {
+    progress.update(rows_, fraction, quality().to_string());
+  }
+
+  void finish() {
+    const Quality seen = quality();
+    run_.rows += rows_;
+    model_.leveller.positives += seen.positives;
+    if (first_epoch_) run_.progressive = seen;
+  }
+
+ private:
+  Quality quality() {
+    Metrics all;
+    for (Workspace& w : workspaces_) {
+      const std::scoped_lock lock(w.metrics_mutex);
+      all.merge(w.metrics);
+    }
+    return all.quality();
+  }
+
+  double kept_share() const { return run_.negative_rate * run_.sampled_at; }
+
+  // Goes by each row's number over all runs, so that batch sizes, threads and the breaks between runs
+  // do not change the choice. Returns how many rows are kept.
+  uint64_t choose_rows(Workspace& w) {
+    const uint64_t seed = random_bits(model_.spec.seed, 1);
+    const uint64_t first = model_.leveller.rows;
+    uint64_t number = first;
+    uint64_t probe = Leveller::next_probe(number);
+    w.probe_rows.clear();
+    w.probe_numbers.clear();
+    for (uint32_t row = 0; row < w.targets.labels.size(); ++row) {
+      float& weight = w.targets.weights[row];
+      if (run_.negative_rate < 1 && w.targets.labels[row] == 0 &&
+          random_fraction(seed, next_row_ + row) >= run_.negative_rate) {
+        weight = 0;
+      }
+      if (weight == 0 || number++ != probe) continue;
+      w.probe_rows.push_back(row);
+      w.probe_numbers.push_back(std::exchange(probe, Leveller::next_probe(number)));
+    }
+    w.probe_logits.resize(w.probe_rows.size());
+    next_row_ += w.targets.labels.size();
+    model_.leveller.rows = number;
+    return number - first;
+  }
+
+  void record(Workspace& w, uint64_t kept_rows) {
+    // A negative stands for those that were dropped too.
+    const std::array<float, 2> stands_for = {static_cast<float>(1 / kept_share()), 1};
+    const auto true_weight = [&](size_t row) {
+      return w.targets.weights[row] * stands_for[static_cast<size_t>(w.targets.labels[row])];
+    };
+    std::vector<Probe> probes;
+    for (size_t i = 0; i < w.probe_rows.size(); ++i) {
+      probes.push_back({w.probe_logits[i], true_weight(w.probe_rows[i])});
+    }
+    copy_keys(w.keys, w.probe_rows, probes);
+
+    rows_ += w.logits.size();
+    {
+      const std::scoped_lock lock(w.metrics_mutex);
+      for (size_t row = 0; row < w.logits.size(); ++row) {
+        if (w.targets.weights[row] > 0) w.metrics.add({w.logits[row], w.targets.labels[row], true_weight(row)});
+      }
+    }
+    const std::scoped_lock lock(record_mutex_);
+    for (size_t i = 0; i < probes.size(); ++i) model_.leveller.add(w.probe_numbers[i], std::move(probes[i]));
+    if (first_epoch_) add_coverage(w.keys, w.found, kept_rows, run_.coverage);
+  }
+
+  Model& model_;
+  Run& run_;
+  sparse::Keyer keyer_;
+  TargetReader targets_;
+  int window_;
+  bool first_epoch_;
+  uint64_t next_row_;
+  std::deque<Workspace> workspaces_;
+  std::mutex record_mutex_;
+  std::atomic<uint64_t> rows_ = 0;
+};
+
+}  // namespace
+
+void train_pass(Model& model, io::Source& source, int threads, Run& run, Progress& progress) {
+  TrainingPass pass(model, threads, run);
+  io::scan(source, threads, std::bind_front(&TrainingPass::learn, &pass),
+           [&](std::optional<double> fraction) { pass.show(progress, fraction); });
+  pass.finish();
+}
+
+}  // namespace tidemill::model

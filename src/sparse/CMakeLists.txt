@@ -1,0 +1,1 @@
+tidemill_part(sparse tidemill_base hwy::hwy)

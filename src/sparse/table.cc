@@ -1,0 +1,150 @@
+#include "sparse/table.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace tidemill::sparse {
+
+Table::Table(size_t spaces, uint32_t row_floats, RowInitializer initialize)
+    : row_floats_(row_floats), initialize_(std::move(initialize)) {
+  for (size_t i = 0; i < spaces; ++i) spaces_.emplace_back(row_floats);
+}
+
+Space::Counts Table::counts() const {
+  Space::Counts total;
+  for (const GuardedSpace& guarded : spaces_) {
+    const std::shared_lock lock(guarded.mutex);
+    total.keys += guarded.space.counts().keys;
+    total.waiting += guarded.space.counts().waiting;
+  }
+  return total;
+}
+
+uint64_t Table::bytes() const { return bytes_with(std::vector<size_t>(spaces_.size())); }
+
+uint64_t Table::bytes_with(const std::vector<size_t>& more) const {
+  uint64_t total = 0;
+  for (size_t i = 0; i < spaces_.size(); ++i) {
+    const std::shared_lock lock(spaces_[i].mutex);
+    total += spaces_[i].space.bytes(more[i]);
+  }
+  return total;
+}
+
+Table::Lease Table::find(const KeyBatch& keys, RowBatch& rows) const {
+  Lease lease(moving_);
+  rows.resize(keys.features.size());
+  for (size_t f = 0; f < rows.size(); ++f) {
+    const GuardedSpace& guarded = spaces_[keys.features[f].space];
+    const std::shared_lock lock(guarded.mutex);
+    guarded.space.find(keys.features[f].keys, rows[f]);
+  }
+  return lease;
+}
+
+Table::Lease Table::find_or_add(const KeyBatch& keys, RowBatch& rows) {
+  // A new stamp makes every key in use be written again, so the clock is fast only when it matters.
+  constexpr uint64_t kBatchesPerStamp = 2048;
+  std::unique_lock growing(growing_, std::defer_lock);
+  if (limits_.max_bytes > 0) {
+    growing.lock();
+    make_room(keys);
+  }
+  if (growing || ++batches_ % kBatchesPerStamp == 0) advance_clock();
+  Lease lease(moving_);
+  add_batch(keys, rows, clock_);
+  return lease;
+}
+
+void Table::add_batch(const KeyBatch& keys, RowBatch& rows, uint32_t stamp) {
+  rows.resize(keys.features.size());
+  const Space::Admission admission{limits_.min_count, stamp, initialize_};
+  const auto add = [&](size_t feature, auto... lock_mode) {
+    GuardedSpace& guarded = spaces_[keys.features[feature].space];
+    const std::unique_lock lock(guarded.mutex, lock_mode...);
+    if (lock) guarded.space.find_or_add(keys.features[feature].keys, admission, rows[feature]);
+    return lock.owns_lock();
+  };
+  std::vector<size_t> busy;
+  for (size_t feature = 0; feature < rows.size(); ++feature) {
+    if (!add(feature, std::try_to_lock)) busy.push_back(feature);
+  }
+  for (const size_t feature : busy) add(feature);
+}
+
+uint32_t Table::advance_clock() {
+  if (clock_ > UINT32_MAX - 1024) fail("the model has reached the limit of four billion batches");
+  return ++clock_;
+}
+
+uint64_t Table::expire_before(uint32_t stamp) { return remove_below(uint64_t{stamp} << 32); }
+
+uint64_t Table::remove_below(uint64_t freshness) {
+  const std::unique_lock moving(moving_);
+  uint64_t removed = 0;
+  for (GuardedSpace& guarded : spaces_) {
+    const std::unique_lock lock(guarded.mutex);
+    removed += guarded.space.remove_below(freshness);
+  }
+  return removed;
+}
+
+void Table::set_limits(Limits limits) {
+  if (limits.min_count < 1 || limits.min_count > kMaxMinCount) {
+    fail("min_count must be from 1 to {}, not {}", kMaxMinCount, limits.min_count);
+  }
+  limits_ = limits;
+}
+
+// At least the table's size once it has taken in `keys`.
+uint64_t Table::bytes_after(const KeyBatch& keys) const {
+  std::vector<size_t> more(spaces_.size());
+  for (const FeatureKeys& feature : keys.features) more[feature.space] += feature.size();
+  if (const uint64_t most = bytes_with(more); most <= limits_.max_bytes) return most;
+
+  thread_local RowBatch rows;
+  const Lease lease = find(keys, rows);
+  std::ranges::fill(more, 0);
+  std::vector<uint64_t> absent;
+  for (size_t f = 0; f < rows.size(); ++f) {
+    absent.clear();
+    for (size_t i = 0; i < rows[f].rows.size(); ++i) {
+      if (rows[f].rows[i] == nullptr) absent.push_back(keys.features[f].keys[i]);
+    }
+    std::ranges::sort(absent);
+    more[keys.features[f].space] += std::unique(absent.begin(), absent.end()) - absent.begin();
+  }
+  return bytes_with(more);
+}
+
+void Table::make_room(const KeyBatch& keys) {
+  // Evicting rebuilds the index, so it frees more than one batch needs.
+  constexpr double kSpare = 0.1;
+  for (uint64_t needed = 0; (needed = bytes_after(keys)) > limits_.max_bytes;) {
+    if (counts().entries() == 0) {
+      fail("max_memory is {}, but one batch of these rows needs {}", format_size(limits_.max_bytes),
+           format_size(needed));
+    }
+    const double excess = 1 - static_cast<double>(limits_.max_bytes) / static_cast<double>(needed);
+    evict_share(std::min(excess, 0.5) + kSpare);
+  }
+}
+
+// A sample sets the limit, so the share is approximate, but no key outlives a fresher one.
+void Table::evict_share(double share) {
+  constexpr double kSampleSize = 16 << 10;
+  const auto entries = static_cast<double>(counts().entries());
+  std::vector<uint64_t> sample;
+  for (const GuardedSpace& guarded : spaces_) {
+    const std::shared_lock lock(guarded.mutex);
+    guarded.space.sample_freshness(kSampleSize / std::max(entries, 1.0), sample);
+  }
+  if (sample.empty()) return;
+  const auto limit = sample.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(sample.size()));
+  std::ranges::nth_element(sample, limit);
+  evicted_ += remove_below(*limit + 1);
+}
+
+}  // namespace tidemill::sparse
