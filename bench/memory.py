@@ -54,7 +54,9 @@ def memory(settings: Settings) -> bool:
     keys = settings.rows * 50 // 3
     _, peak = _peak(train, _unique_ids(keys))
     stored = show("train, one id column", peak)
-    print(f"  The whole process peaked at {peak / keys / KEY_AND_ROW_BYTES:.2f}x its keys and rows.")
+    print(
+        f"  The whole process peaked at {peak / keys / KEY_AND_ROW_BYTES:.2f}x its keys and rows."
+    )
     report, peak = _peak(["evaluate", model, "-"], itertools.islice(_unique_ids(keys), 5))
     show("reload and evaluate", peak)
     return stored == keys and report["features"][0]["unseen"] == 0 and report["auc"] > 0.9

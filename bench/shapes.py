@@ -4,9 +4,9 @@ import sys
 
 import numpy as np
 import polars as pl
+import tidemill as tm
 from sklearn.metrics import roc_auc_score
 
-import tidemill as tm
 from bench.harness import PROGRAMS, TIDEMILL, Case, Contender, Settings, compare, run
 from bench.training import VW, VW_FTRL, VW_LOGISTIC
 
@@ -49,7 +49,14 @@ def _case(settings, title):
     share, *shape, extension = SHAPES[title]
     rows = max(int(settings.rows * share), 1000)
     train, test = _frame(rows, *shape, seed=1), _frame(TEST_ROWS, *shape, seed=2)
-    names = (f"shape.{extension}", "shape.vw", "shape-test.vw", "shape-ours", "shape-vw", "scores.txt")
+    names = (
+        f"shape.{extension}",
+        "shape.vw",
+        "shape-test.vw",
+        "shape-ours",
+        "shape-vw",
+        "scores.txt",
+    )
     data, vw_data, vw_test, model, vw_model, scores = (settings.folder / name for name in names)
     (train.write_csv if extension == "csv" else train.write_ndjson)(data)
     _write_vw(train, vw_data)
@@ -64,10 +71,20 @@ def _case(settings, title):
 
     front = [sys.executable, PROGRAMS / "python_front.py", "path", data, model]
     ours = [
-        Contender("command line", [TIDEMILL, "train", data, "--label", "click", "--out", model], rows, our_answer),
+        Contender(
+            "command line",
+            [TIDEMILL, "train", data, "--label", "click", "--out", model],
+            rows,
+            our_answer,
+        ),
         Contender("Python", front, rows, our_answer),
     ]
-    vw = Contender("vw --ftrl, text", [*VW, *VW_LOGISTIC, *VW_FTRL, "-d", vw_data, "-f", vw_model], rows, vw_answer)
+    vw = Contender(
+        "vw --ftrl, text",
+        [*VW, *VW_LOGISTIC, *VW_FTRL, "-d", vw_data, "-f", vw_model],
+        rows,
+        vw_answer,
+    )
     return Case(title, ours, [vw], None, 0.002)
 
 

@@ -4,9 +4,9 @@ import importlib.util
 import sys
 
 import numpy as np
+import tidemill as tm
 from sklearn.metrics import roc_auc_score
 
-import tidemill as tm
 from bench import clicks
 from bench.click_files import LETTERS, ClickFiles
 from bench.harness import PROGRAMS, TIDEMILL, Case, Contender, Settings, compare, run
@@ -49,7 +49,12 @@ def _program(files, peer, model, kind):
     if importlib.util.find_spec(peer) is None:
         print(f"\n{peer} is not installed, and is left out")
         return []
-    program = [sys.executable, PROGRAMS / f"{peer}_learner.py", model, files.folder / f"{peer}-{model}"]
+    program = [
+        sys.executable,
+        PROGRAMS / f"{peer}_learner.py",
+        model,
+        files.folder / f"{peer}-{model}",
+    ]
     scores = files.folder / "scores.txt"
 
     def answer():
@@ -63,7 +68,9 @@ def _program(files, peer, model, kind):
 def logistic_regression(settings: Settings) -> bool:
     files = ClickFiles(settings.folder, settings.rows)
     peers = [_vw(files, "--ftrl", VW_FTRL, cached=cached) for cached in (False, True)]
-    return compare(Case("Logistic regression", [_ours(files, "lr")], peers, 3, 0.002), settings.rounds)
+    return compare(
+        Case("Logistic regression", [_ours(files, "lr")], peers, 3, 0.002), settings.rounds
+    )
 
 
 def factorization_machine(settings: Settings) -> bool:
@@ -118,7 +125,9 @@ def inputs(settings: Settings) -> bool:
     def from_python(name, holder, kind):
         out = files.folder / "tidemill-python"
         command = [sys.executable, PROGRAMS / "python_front.py", holder, files.train(kind), out]
-        return Contender(name, command, files.rows, lambda: _auc_of_ours(files, out), holder != "path")
+        return Contender(
+            name, command, files.rows, lambda: _auc_of_ours(files, out), holder != "path"
+        )
 
     ours = [
         _ours(files, "lr", "parquet", "command line, Parquet"),
@@ -128,4 +137,6 @@ def inputs(settings: Settings) -> bool:
         from_python("Python, Polars", "polars", "parquet"),
     ]
     peers = [_ours(files, "lr", name="command line, TSV")]
-    return compare(Case("Logistic regression by input", ours, peers, 1 / 1.2, 1e-9), settings.rounds)
+    return compare(
+        Case("Logistic regression by input", ours, peers, 1 / 1.2, 1e-9), settings.rounds
+    )

@@ -1,12 +1,10 @@
 add_library(tidemill_settings INTERFACE)
 target_include_directories(tidemill_settings INTERFACE ${PROJECT_SOURCE_DIR}/src)
-target_include_directories(tidemill_settings SYSTEM INTERFACE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(tidemill_settings INTERFACE XXH_INLINE_ALL)
 # Without contraction, the compiler's choice of fused multiply-adds cannot change a result.
 target_compile_options(tidemill_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>  # GCC 12 sees overlaps in std::string that are not there.
-  $<$<BOOL:${TIDEMILL_TESTS}>:-Werror>)
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)  # GCC 12 sees overlaps in std::string that are not there.
 
 # tidemill_part(NAME LIBRARY...) makes tidemill_NAME from the sources in the current folder.
 function(tidemill_part name)

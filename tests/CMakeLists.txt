@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck CONFIG REQUIRED)
+
+foreach(part base io sparse model)
+  file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cc)
+  add_executable(${part}_test ${sources})
+  target_include_directories(${part}_test PRIVATE .)
+  target_compile_options(${part}_test PRIVATE -O1)
+  target_link_libraries(${part}_test PRIVATE
+    tidemill_${part} GTest::gmock_main GTest::gmock rapidcheck hwy::hwy)
+  add_test(NAME ${part} COMMAND ${part}_test)
+  set_tests_properties(${part} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
+endforeach()

@@ -17,14 +17,18 @@ def logits(table, bias, ids):
         pairs = (factors.sum(1).square() - factors.square().sum(1)).sum(1)
     else:
         grid = factors.reshape(len(ids), fields, fields, -1)
-        pairs = (grid * grid.transpose(1, 2)).sum((1, 2, 3)) - grid.diagonal(0, 1, 2).square().sum((1, 2))
+        pairs = (grid * grid.transpose(1, 2)).sum((1, 2, 3)) - grid.diagonal(0, 1, 2).square().sum(
+            (1, 2)
+        )
     return bias + found[..., 0].sum(1) + pairs / 2
 
 
 if scores:
     saved = torch.load(model_file)
     with torch.no_grad():
-        np.savetxt(scores[0], torch.cat([logits(*saved, b[:, 1:]) for b in rows.split(1024)]).numpy())
+        np.savetxt(
+            scores[0], torch.cat([logits(*saved, b[:, 1:]) for b in rows.split(1024)]).numpy()
+        )
 else:
     table = torch.empty(int(rows.max()) + 1, 1 + (8 if kind == "fm" else 4 * fields))
     table.uniform_(-0.01, 0.01)[0] = 0

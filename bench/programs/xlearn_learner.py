@@ -5,6 +5,9 @@ import sys
 
 import xlearn
 
+# xLearn names its log after the user, and crashes if there is none.
+os.environ.setdefault("USER", "bench")
+
 kind, model_file, data, *scores = sys.argv[1:]
 learner = xlearn.create_fm() if kind == "fm" else xlearn.create_ffm()
 if scores:

@@ -1,1 +1,1 @@
-tidemill_part(base fmt::fmt simdjson::simdjson wheel::arrow Threads::Threads)
+tidemill_part(base fmt::fmt wheel::arrow Threads::Threads)

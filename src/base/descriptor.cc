@@ -25,7 +25,8 @@ Descriptor::~Descriptor() { ::close(fd_); }
 size_t Descriptor::read(void* into, size_t size) const {
   size_t done = 0;
   while (done < size) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd_, static_cast<char*>(into) + done, size - done));
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(::read(fd_, static_cast<char*>(into) + done, size - done));
     if (count < 0) fail_system("read", name_);
     if (count == 0) break;
     done += static_cast<size_t>(count);

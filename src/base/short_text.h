@@ -29,7 +29,7 @@ struct ShortText {
     }();
     return {size | (uint64_t{read<uint32_t>(data)} << 32 & kMasks[size][0]),
             read<uint64_t>(data + 4) & kMasks[size][1]};
-}
+  }
 
   // The first word of a text of four bytes or more.
   static consteval uint64_t head_of(std::string_view text) {
@@ -50,7 +50,9 @@ struct ShortText {
       return {head, uint64_t{read<uint32_t>(data + size - 4)} >> (8 * (8 - size))};
     }
     if (size == 0) return {};
-    const auto byte = [&](uint64_t at) { return uint64_t{read<uint8_t>(data + at)} << (32 + 8 * at); };
+    const auto byte = [&](uint64_t at) {
+      return uint64_t{read<uint8_t>(data + at)} << (32 + 8 * at);
+    };
     return {size | byte(0) | byte(size / 2) | byte(size - 1), 0};
   }
 

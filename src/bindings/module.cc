@@ -47,16 +47,16 @@ io::Dataset table_dataset(nb::handle table, bool repeatable) {
       repeatable);
 }
 
-Scores predict(const Model& model, const io::Dataset& data, const DataOptions& options, bool quiet) {
+Scores predict(const Model& model, const io::Dataset& data, const DataOptions& options,
+               bool quiet) {
   auto scores = std::make_unique<std::vector<float>>();
   {
     const nb::gil_scoped_release released;
     Progress progress = interruptible(quiet);
     *scores = model::predict(model, data, options, progress);
   }
-  const nb::capsule owner(scores.get(), [](void* owned) noexcept {
-    delete static_cast<std::vector<float>*>(owned);
-  });
+  const nb::capsule owner(
+      scores.get(), [](void* owned) noexcept { delete static_cast<std::vector<float>*>(owned); });
   std::vector<float>& values = *scores.release();
   return Scores(values.data(), {values.size()}, owner);
 }
@@ -121,6 +121,17 @@ void bind_options(nb::module_& module) {
 void bind(nb::module_& module) {
   const nb::exception<Error> error(module, "Error");
   error.attr("__module__") = "tidemill";
+  // A message may quote bytes that are not UTF-8.
+  nb::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& failure) {
+          const nb::object message = nb::bytes(failure.what()).attr("decode")("utf-8", "replace");
+          PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+        }
+      },
+      error.ptr());
   bind_options(module);
   nb::class_<io::Dataset>(module, "Dataset")
       .def_static("from_files", &io::file_dataset, WithoutGil())
@@ -128,14 +139,19 @@ void bind(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("predict", &predict)
       .def("evaluate", &evaluate, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil())
-      .def("inspect", [](const Model& self) { return model::to_text(model::inspection_report(self)); })
-      .def("save",
-           [](const Model& self, const std::string& path) { model::save_checkpoint(self, io::Location(path)); },
-           WithoutGil());
+      .def("inspect",
+           [](const Model& self) { return model::to_text(model::inspection_report(self)); })
+      .def(
+          "save",
+          [](const Model& self, const std::string& path) {
+            model::save_checkpoint(self, io::Location(path));
+          },
+          WithoutGil());
   module.def("train", &train, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil());
-  module.def("load",
-             [](const std::string& path) { return model::load_checkpoint(io::Location(path)).model; },
-             WithoutGil());
+  module.def(
+      "load",
+      [](const std::string& path) { return model::load_checkpoint(io::Location(path)).model; },
+      WithoutGil());
   module.def("close_object_stores", &io::close_object_stores);
 }
 

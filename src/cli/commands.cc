@@ -67,7 +67,8 @@ void EvaluateCommand::run() const {
   const io::Dataset rows = io::file_dataset(data);
   const auto loaded = load(model, options.threads);
   const auto other = baseline ? load(*baseline, options.threads) : nullptr;
-  const model::Evaluation evaluation = model::evaluate(*loaded, other.get(), rows, options, progress);
+  const model::Evaluation evaluation =
+      model::evaluate(*loaded, other.get(), rows, options, progress);
   print(*this, model::evaluation_report(evaluation, *loaded), evaluation_text);
 }
 

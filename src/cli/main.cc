@@ -37,13 +37,16 @@ void add_data(CLI::App& parser, Common& command, model::DataOptions& options) {
   add(parser, "DATA", command.data, "",
       "Files, folders, globs, s3:// URLs or - for standard input: CSV, TSV, JSON lines or Parquet")
       ->required();
-  parser.add_flag_callback("--no-header", [&options] { options.header = false; },
-                           "The first line is a row; columns are _c0, _c1, ... or as in training");
-  parser.add_flag_callback("--header", [&options] { options.header = true; },
-                           "The first line names the columns, though the model's data had none");
+  parser.add_flag_callback(
+      "--no-header", [&options] { options.header = false; },
+      "The first line is a row; columns are _c0, _c1, ... or as in training");
+  parser.add_flag_callback(
+      "--header", [&options] { options.header = true; },
+      "The first line names the columns, though the model's data had none");
   add(parser, "--column-names", options.column_names.path, "FILE",
       "Names for data without a header: INDEX NAME or NAME on each line");
-  add(parser, "--delimiter", options.delimiter, "CHAR", "The separator, if it is not found by itself");
+  add(parser, "--delimiter", options.delimiter, "CHAR",
+      "The separator, if it is not found by itself");
   add(parser, "--threads", options.threads, "N", "Threads to use (default: every core)");
 }
 
@@ -56,23 +59,31 @@ void add_train(CLI::App& app, TrainCommand& command) {
   add(parser, "--out", o.out, "DIR", "Where to save the model")->required();
   add(parser, "--model", o.model, "lr|fm|ffm", "The learner (default: lr)");
   add(parser, "--from", o.from, "DIR", "Continue this model, with its features and settings");
-  add(parser, "--test", command.test, "DATA", "Evaluate on this data afterwards")->allow_extra_args(false);
+  add(parser, "--test", command.test, "DATA", "Evaluate on this data afterwards")
+      ->allow_extra_args(false);
   add_data(parser, command, o);
   add(parser, "--combine-schema", o.combine_schema.path, "FILE",
       "The features, one on each line: col, a#b or col@alias (default: every column)");
   add_list(parser, "--numeric", o.numeric, "Columns to key by log-scale bucket");
-  add_list(parser, "--categorical", o.categorical, "Columns to key by value, even with fractions or dates");
+  add_list(parser, "--categorical", o.categorical,
+           "Columns to key by value, even with fractions or dates");
   add_list(parser, "--ignore", o.ignore, "Columns to leave out");
   add(parser, "--weight", o.weight, "COL", "The column of row weights");
   add(parser, "--negative-rate", o.negative_rate, "R", "Train on this share of the negatives");
   add(parser, "--sampled-at", o.sampled_at, "R", "The data holds only this share of the negatives");
-  add(parser, "--min-count", o.min_count, "N", "Learn a key from its Nth occurrence on (default: 1)");
-  add(parser, "--max-feature-age", o.max_feature_age, "N", "Drop keys not met in this run or the N before");
-  add(parser, "--max-memory", o.max_memory, "SIZE", "Cap the table, as in 8GB, by evicting the stalest keys");
+  add(parser, "--min-count", o.min_count, "N",
+      "Learn a key from its Nth occurrence on (default: 1)");
+  add(parser, "--max-feature-age", o.max_feature_age, "N",
+      "Drop keys not met in this run or the N before");
+  add(parser, "--max-memory", o.max_memory, "SIZE",
+      "Cap the table, as in 8GB, by evicting the stalest keys");
   add(parser, "--epochs", o.epochs, "N", "Passes over the data (default: 1)");
-  add(parser, "--factors", o.factors, "N", "Length of the factor vectors (default: 8 for fm, 4 for ffm)");
-  add(parser, "--updater", o.updater, "RULE", "For the linear weights: ftrl, adagrad, adam or sgd, as in ftrl:alpha=0.1,l1=1");
-  add(parser, "--factor-updater", o.factor_updater, "RULE", "For the factors, as in adagrad:learning_rate=0.1");
+  add(parser, "--factors", o.factors, "N",
+      "Length of the factor vectors (default: 8 for fm, 4 for ffm)");
+  add(parser, "--updater", o.updater, "RULE",
+      "For the linear weights: ftrl, adagrad, adam or sgd, as in ftrl:alpha=0.1,l1=1");
+  add(parser, "--factor-updater", o.factor_updater, "RULE",
+      "For the factors, as in adagrad:learning_rate=0.1");
   add(parser, "--seed", o.seed, "N", "For down-sampling and the first factors (default: 0)");
 }
 
@@ -84,22 +95,24 @@ void add_predict(CLI::App& app, PredictCommand& command) {
   CLI::App& parser = add_command(app, command, "predict", "Score rows, in the order of the data",
                                  "tidemill predict model/ new.csv --keep id --out scores.csv");
   add_model(parser, command.model);
-  add(parser, "--out", command.out, "FILE", "A .csv, .tsv or .parquet file (default: CSV on standard output)");
+  add(parser, "--out", command.out, "FILE",
+      "A .csv, .tsv or .parquet file (default: CSV on standard output)");
   add_list(parser, "--keep", command.keep, "Columns to copy beside the score");
   add_data(parser, command, command.options);
 }
 
 void add_evaluate(CLI::App& app, EvaluateCommand& command) {
-  CLI::App& parser =
-      add_command(app, command, "evaluate", "Measure AUC, log loss and calibration on labelled rows",
-                  "tidemill evaluate model/ test.csv --by country --group user --baseline old/");
+  CLI::App& parser = add_command(
+      app, command, "evaluate", "Measure AUC, log loss and calibration on labelled rows",
+      "tidemill evaluate model/ test.csv --by country --group user --baseline old/");
   model::EvaluateOptions& o = command.options;
   add_model(parser, command.model);
   add(parser, "--by", o.by, "COL", "Also measure the rows of each value of this column");
   add(parser, "--group", o.group, "COL", "Also measure AUC and NDCG within each user or request");
   add(parser, "--baseline", command.baseline, "MODEL", "Compare with this model on the same rows");
   add(parser, "--label", o.label, "COL", "The label column (default: the model's)");
-  add(parser, "--weight", o.weight, "COL", "The weight column (default: the model's, if the data has it)");
+  add(parser, "--weight", o.weight, "COL",
+      "The weight column (default: the model's, if the data has it)");
   add(parser, "--sampled-at", o.sampled_at, "R", "The data holds only this share of the negatives");
   add_data(parser, command, o);
 }

@@ -18,7 +18,8 @@ using Rows = std::vector<std::vector<std::string>>;
 // The first column is aligned left and the others right.
 std::string table(const Rows& rows) {
   const auto width_of = [](const std::string& cell) {
-    return static_cast<size_t>(std::ranges::count_if(cell, [](char c) { return (c & 0xC0) != 0x80; }));
+    return static_cast<size_t>(
+        std::ranges::count_if(cell, [](char c) { return (c & 0xC0) != 0x80; }));
   };
   std::vector<size_t> widths;
   for (const auto& row : rows) {
@@ -59,8 +60,9 @@ std::string slices_text(const Json& report) {
   if (compared) rows[0].insert(rows[0].end(), {"baseline auc", "baseline log_loss"});
   for (size_t i = 0; i < report["slices"].size(); ++i) {
     const Json& slice = report["slices"][i];
-    rows.push_back({slice["value"].is_null() ? "(no value)" : name(slice["value"]), count(slice["rows"]),
-                    figure(slice["auc"]), figure(slice["log_loss"]), figure(slice["calibration"])});
+    rows.push_back({slice["value"].is_null() ? "(no value)" : name(slice["value"]),
+                    count(slice["rows"]), figure(slice["auc"]), figure(slice["log_loss"]),
+                    figure(slice["calibration"])});
     if (!compared) continue;
     const Json& other = report["baseline"]["slices"][i];
     rows.back().insert(rows.back().end(), {figure(other["auc"]), figure(other["log_loss"])});
@@ -100,7 +102,8 @@ std::string evaluation_text(const Json& report) {
     text += fmt::format("The difference in log_loss has a standard error of {}.\n",
                         figure(report["difference"]["log_loss_standard_error"]));
   }
-  if (!report["weight"].is_null()) text += fmt::format("Rows are weighted by {}.\n", name(report["weight"]));
+  if (!report["weight"].is_null())
+    text += fmt::format("Rows are weighted by {}.\n", name(report["weight"]));
   return report.contains("slices") ? text + "\n" + slices_text(report) : text;
 }
 
@@ -108,24 +111,31 @@ std::string inspection_text(const Json& report) {
   std::string text = fmt::format("model    {}\nlabel    {}\nupdater  {}\n", name(report["model"]),
                                  name(report["label"]), name(report["updater"]));
   if (report["factors"] != 0) {
-    text += fmt::format("factors  {}, by {}\n", count(report["factors"]), name(report["factor_updater"]));
+    text += fmt::format("factors  {}, by {}\n", count(report["factors"]),
+                        name(report["factor_updater"]));
   }
   if (!report["numeric"].empty()) {
-    text += fmt::format("numeric  {}\n", list_names(report["numeric"].get<std::vector<std::string>>(), SIZE_MAX));
+    text += fmt::format("numeric  {}\n",
+                        list_names(report["numeric"].get<std::vector<std::string>>(), SIZE_MAX));
   }
-  text += fmt::format("keys     {}\nbytes    {}\n", count(report["keys"]), format_size(report["bytes"]));
-  if (report["waiting_keys"] != 0) text += fmt::format("waiting  {}\n", count(report["waiting_keys"]));
+  text += fmt::format("keys     {}\nbytes    {}\n", count(report["keys"]),
+                      format_size(report["bytes"]));
+  if (report["waiting_keys"] != 0)
+    text += fmt::format("waiting  {}\n", count(report["waiting_keys"]));
 
   Rows features = {{"feature", "keys", "bytes", "missing", "unseen"}};
   for (const Json& feature : report["features"]) {
-    features.push_back({name(feature["name"]), count(feature["keys"]), format_size(feature["bytes"]),
-                        percent(feature["missing"]), percent(feature["unseen"])});
+    features.push_back({name(feature["name"]), count(feature["keys"]),
+                        format_size(feature["bytes"]), percent(feature["missing"]),
+                        percent(feature["unseen"])});
   }
-  Rows runs = {{"run", "started", "rows", "auc", "log_loss", "calibration", "added", "expired", "evicted"}};
+  Rows runs = {
+      {"run", "started", "rows", "auc", "log_loss", "calibration", "added", "expired", "evicted"}};
   for (const Json& run : report["runs"]) {
     const Json& quality = run["progressive"];
-    runs.push_back({count(run["run"]), name(run["started"]), count(run["rows"]), figure(quality["auc"]),
-                    figure(quality["log_loss"]), figure(quality["calibration"]), count(run["keys_added"]),
+    runs.push_back({count(run["run"]), name(run["started"]), count(run["rows"]),
+                    figure(quality["auc"]), figure(quality["log_loss"]),
+                    figure(quality["calibration"]), count(run["keys_added"]),
                     count(run["keys_expired"]), count(run["keys_evicted"])});
   }
   return text + "\n" + table(features) + "\n" + table(runs);

@@ -26,8 +26,9 @@ bool is_formula(std::string_view cell) {
 }
 
 void append_cell(std::string_view cell, char delimiter, std::string& out) {
-  const bool quoted = std::ranges::any_of(
-      cell, [&](char c) { return c == delimiter || c == '"' || c == '\n' || c == '\r' || c == ';'; });
+  const bool quoted = std::ranges::any_of(cell, [&](char c) {
+    return c == delimiter || c == '"' || c == '\n' || c == '\r' || c == ';';
+  });
   if (quoted) out += '"';
   if (is_formula(cell)) out += '\'';
   if (!quoted) {
@@ -58,8 +59,9 @@ std::string format_csv_rows(const arrow::RecordBatch& rows, char delimiter) {
   arrow::ArrayVector columns = rows.columns();
   for (int i = 0; i < rows.num_columns(); ++i) {
     if (columns[i]->type_id() == arrow::Type::FLOAT) continue;
-    columns[i] = unwrap(arrow::compute::Cast(*columns[i], arrow::large_utf8()),
-                        fmt::format("column {} cannot be written as CSV", quote(rows.column_name(i))));
+    columns[i] =
+        unwrap(arrow::compute::Cast(*columns[i], arrow::large_utf8()),
+               fmt::format("column {} cannot be written as CSV", quote(rows.column_name(i))));
   }
   std::string text;
   for (int64_t row = 0; row < rows.num_rows(); ++row) {
@@ -67,7 +69,8 @@ std::string format_csv_rows(const arrow::RecordBatch& rows, char delimiter) {
       if (column->IsValid(row) && column->type_id() == arrow::Type::FLOAT) {
         append_float(static_cast<const arrow::FloatArray&>(*column).Value(row), text);
       } else if (column->IsValid(row)) {
-        append_cell(static_cast<const arrow::LargeStringArray&>(*column).GetView(row), delimiter, text);
+        append_cell(static_cast<const arrow::LargeStringArray&>(*column).GetView(row), delimiter,
+                    text);
       }
       text += &column == &columns.back() ? '\n' : delimiter;
     }

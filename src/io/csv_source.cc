@@ -78,7 +78,8 @@ class CsvDecoder {
       rows.push_back(first);
     }
     if (tokens.open_quote) {
-      fail("{}, line {}: a quote is never closed", origin_->name, block.line_at(*tokens.open_quote));
+      fail("{}, line {}: a quote is never closed", origin_->name,
+           block.line_at(*tokens.open_quote));
     }
     return rows;
   }

@@ -24,7 +24,8 @@ std::shared_ptr<arrow::io::InputStream> decompressed(
   // The second is the skippable frame that parallel zstd starts with.
   const bool is_zstd = magic == "\x28\xB5\x2F\xFD" || magic == "\x50\x2A\x4D\x18";
   if (!is_gzip && !is_zstd) return stored;
-  return unwrap(arrow::io::CompressedInputStream::Make((is_gzip ? kGzip : kZstd).get(), stored), name);
+  return unwrap(arrow::io::CompressedInputStream::Make((is_gzip ? kGzip : kZstd).get(), stored),
+                name);
 }
 
 void refuse_other_formats(std::string_view start, const std::string& name) {
@@ -44,7 +45,8 @@ void refuse_other_formats(std::string_view start, const std::string& name) {
 }
 
 // Null if the file is empty.
-std::unique_ptr<Source> open_file(const InputFile& file, const std::shared_ptr<arrow::io::BufferedInputStream>& stored,
+std::unique_ptr<Source> open_file(const InputFile& file,
+                                  const std::shared_ptr<arrow::io::BufferedInputStream>& stored,
                                   const ReadOptions& options) {
   const std::string& name = file.location.name();
   TextBlocks blocks(decompressed(stored, name), name);

@@ -31,7 +31,8 @@ void add_matches(const Location& folder, std::span<const std::string> steps, int
            folder.name());
     }
     if (is_marker(entry.name) && (here.empty() || !is_marker(here.front()))) continue;
-    const bool matches = here.empty() || ::fnmatch(here.front().c_str(), entry.name.c_str(), 0) == 0;
+    const bool matches =
+        here.empty() || ::fnmatch(here.front().c_str(), entry.name.c_str(), 0) == 0;
     const auto rest = here.empty() ? here : here.subspan(1);
     const Location location = folder.child(entry.name);
     if (entry.info.kind == Kind::kFolder && (matches || any_depth)) {

@@ -4,7 +4,9 @@
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
-#include <simdjson.h>
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
 
 #include <string>
 #include <unordered_map>
@@ -12,34 +14,62 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "io/text_scan.h"
 
 namespace tidemill::io {
 
-namespace json = simdjson::ondemand;
-
-static_assert(kTextPadding >= simdjson::SIMDJSON_PADDING);
-
-class JsonDecoder::Rows {
+// The parser calls the methods with capitals, in the order of the text.
+class JsonDecoder::Rows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rows> {
  public:
   explicit Rows(std::function<bool(std::string_view)> wanted) : wanted_(std::move(wanted)) {}
 
   void add(std::string_view object) {
-    thread_local json::parser parser;
-    try {
-      json::document document =
-          parser.iterate(object.data(), object.size(), object.size() + kTextPadding);
-      if (document.type() != json::json_type::object) refuse("it is not a JSON object");
-      guess_ = 0;
-      add_fields(document.get_object(), "", 1);
-      if (document.current_location().error() == simdjson::SUCCESS) {
-        refuse("more follows the JSON object; put one object on each line");
-      }
-    } catch (const simdjson::simdjson_error& error) {
-      refuse(fmt::format("it is not one complete JSON object ({})", error.what()));
+    // Python writes a missing float as NaN.
+    constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag |
+                                rapidjson::kParseNanAndInfFlag | rapidjson::kParseStopWhenDoneFlag;
+    if (!trim(object).starts_with('{')) refuse("it is not a JSON object");
+    rapidjson::MemoryStream stream(object.data(), object.size());
+    guess_ = 0;
+    if (const rapidjson::ParseResult result = reader_.Parse<kFlags>(stream, *this); !result) {
+      refuse(fmt::format("it is not one complete JSON object; at byte {}: {}", result.Offset() + 1,
+                         rapidjson::GetParseError_En(result.Code())));
+    }
+    if (!trim(object.substr(stream.Tell())).empty()) {
+      refuse("more follows the JSON object; put one object on each line");
     }
     ++count_;
   }
+
+  // NOLINTBEGIN(readability-identifier-naming)
+  bool StartObject() { return open(); }
+  bool EndObject(size_t /*size*/) { return close(); }
+  bool StartArray() {
+    ++arrays_open_;
+    return add_text("") && open();
+  }
+  bool EndArray(size_t /*size*/) {
+    --arrays_open_;
+    return close();
+  }
+  bool Key(const char* text, size_t size, bool /*copy*/) {
+    constexpr size_t kLongestName = 1024;
+    name_.resize(outer_names_.back());
+    if (outer_names_.size() > 1) name_ += '.';
+    name_.append(text, size);
+    if (name_.size() > kLongestName) refuse(fmt::format("the name {} is too long", quote(name_)));
+    return true;
+  }
+  bool Null() { return add_text(""); }
+  bool Bool(bool value) { return add_text(value ? "true" : "false"); }
+  bool String(const char* text, size_t size, bool /*copy*/) { return add_text({text, size}); }
+  bool RawNumber(const char* text, size_t size, bool /*copy*/) {
+    const std::string_view token(text, size);
+    if (all_digits(token.substr(token.starts_with('-') ? 1 : 0))) return add_text(token);
+    const std::optional<double> number = parse_number(token);
+    if (!number)
+      refuse(fmt::format("field {} has the unusable number {}", quote(name_), quote(token)));
+    return add_text(number_text(*number));
+  }
+  // NOLINTEND(readability-identifier-naming)
 
   std::shared_ptr<arrow::RecordBatch> finish() {
     arrow::FieldVector fields;
@@ -48,9 +78,10 @@ class JsonDecoder::Rows {
       if (!column.wanted) continue;
       column.starts.resize(count_ + 1, static_cast<int32_t>(column.text.size()));
       fields.push_back(arrow::field(column.name, arrow::utf8()));
-      arrays.push_back(arrow::ArrayData::Make(arrow::utf8(), count_,
-                                              {nullptr, arrow::Buffer::FromVector(std::move(column.starts)),
-                                               arrow::Buffer::FromString(std::move(column.text))}));
+      arrays.push_back(
+          arrow::ArrayData::Make(arrow::utf8(), count_,
+                                 {nullptr, arrow::Buffer::FromVector(std::move(column.starts)),
+                                  arrow::Buffer::FromString(std::move(column.text))}));
     }
     return arrow::RecordBatch::Make(arrow::schema(std::move(fields)), count_, std::move(arrays));
   }
@@ -68,6 +99,7 @@ class JsonDecoder::Rows {
 
   Column& column_named(std::string_view name) {
     // Rows nearly always list their fields in one order.
+    if (guess_ > 0 && arrays_open_ > 0 && columns_[guess_ - 1].name == name) --guess_;
     if (guess_ >= columns_.size() || columns_[guess_].name != name) {
       guess_ = positions_.try_emplace(std::string(name), columns_.size()).first->second;
       if (guess_ == columns_.size()) {
@@ -80,69 +112,41 @@ class JsonDecoder::Rows {
     return columns_[guess_++];
   }
 
-  void add_fields(json::object object, std::string_view prefix, int depth) {
-    for (json::field field : object) {
-      const std::string_view key = field.unescaped_key();
-      if (prefix.empty()) {
-        add_value(field.value(), key, depth);
-      } else {
-        add_value(field.value(), fmt::format("{}.{}", prefix, key), depth);
-      }
-    }
+  bool open() {
+    if (outer_names_.size() == kMaxJsonDepth)
+      refuse(fmt::format("it nests deeper than {} levels", kMaxJsonDepth));
+    outer_names_.push_back(name_.size());
+    return true;
   }
 
-  void add_value(json::value value, std::string_view name, int depth) {
-    constexpr size_t kLongestName = 1024;
-    if (depth > kMaxJsonDepth) refuse(fmt::format("it nests deeper than {} levels", kMaxJsonDepth));
-    if (name.size() > kLongestName) refuse(fmt::format("the name {} is too long", quote(name)));
-    switch (value.type()) {
-      case json::json_type::object:
-        add_fields(value.get_object(), name, depth + 1);
-        break;
-      case json::json_type::array:
-        arrays_open_ += 1;
-        add_text(name, "");
-        for (json::value item : value.get_array()) add_value(item, name, depth + 1);
-        arrays_open_ -= 1;
-        break;
-      case json::json_type::string:
-        add_text(name, value.get_string());
-        break;
-      default:
-        add_literal(name, trim(value.raw_json_token()));
-    }
+  bool close() {
+    name_.resize(outer_names_.back());
+    outer_names_.pop_back();
+    return true;
   }
 
-  void add_literal(std::string_view name, std::string_view token) {
-    if (token == "null") {
-      add_text(name, "");
-    } else if (all_digits(token.substr(token.starts_with('-') ? 1 : 0)) || token == "true" ||
-               token == "false") {
-      add_text(name, token);
-    } else if (const std::optional<double> number = parse_number(token)) {
-      add_text(name, number_text(*number));
-    } else {
-      refuse(fmt::format("field {} has {}, which is not JSON", quote(name), quote(token)));
-    }
-  }
-
-  void add_text(std::string_view name, std::string_view text) {
-    Column& column = column_named(name);
-    if (!column.wanted) return;
+  bool add_text(std::string_view text) {
+    Column& column = column_named(name_);
+    if (!column.wanted) return true;
     if (column.last_row != count_) {
       column.starts.resize(count_ + 1, static_cast<int32_t>(column.text.size()));
       column.last_row = count_;
     } else if (arrays_open_ == 0) {
-      refuse(fmt::format("field {} appears twice", quote(name)));
+      refuse(fmt::format("field {} appears twice", quote(name_)));
     } else if (!text.empty() && std::ssize(column.text) > column.starts.back()) {
       column.text += '\001';
     }
     column.text += text;
+    return true;
   }
 
   std::function<bool(std::string_view)> wanted_;
   std::vector<Column> columns_;
   std::unordered_map<std::string, size_t> positions_;
+  rapidjson::Reader reader_;
+  // The field being read, and how much of its name each open object or array had.
+  std::string name_;
+  std::vector<size_t> outer_names_;
   size_t guess_ = 0;
   int arrays_open_ = 0;
   int64_t count_ = 0;

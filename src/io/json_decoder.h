@@ -14,7 +14,8 @@ constexpr size_t kMaxJsonFields = 4096;
 // Turns JSON objects into rows of text columns, one column for each field that is met.
 //
 // Integers keep their digits, however many. An array's values are joined by \001. The fields of a
-// nested object are named "outer.inner". Null and absent fields are empty. Not thread-safe.
+// nested object are named "outer.inner". Null and absent fields are empty. After an error it cannot
+// be used again. Not thread-safe.
 class JsonDecoder {
  public:
   explicit JsonDecoder(std::function<bool(std::string_view)> wanted);
@@ -22,7 +23,7 @@ class JsonDecoder {
   JsonDecoder& operator=(const JsonDecoder&) = delete;
   ~JsonDecoder();
 
-  // Adds a row. kTextPadding readable bytes must follow `object`. Throws RowError.
+  // Adds a row. Throws RowError.
   void add(std::string_view object);
   std::shared_ptr<arrow::RecordBatch> finish();
 

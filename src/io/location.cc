@@ -131,7 +131,8 @@ std::shared_ptr<arrow::io::BufferedInputStream> Location::open_stream() const {
   // Every read from an object store is a request. Large local reads bypass the buffer.
   const int64_t buffer_bytes = local_ ? 4 << 10 : 16 << 20;
   return unwrap(
-      arrow::io::BufferedInputStream::Create(buffer_bytes, arrow::default_memory_pool(), raw), name_);
+      arrow::io::BufferedInputStream::Create(buffer_bytes, arrow::default_memory_pool(), raw),
+      name_);
 }
 
 std::string Location::read(int64_t max_bytes) const {

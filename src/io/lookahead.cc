@@ -29,6 +29,11 @@ Origin Lookahead::origin() const {
       if (seen.insert(column).second) origin.columns.push_back(column);
     }
   }
+  // A field that is null in one row and an object in another is no column of its own.
+  std::erase_if(origin.columns, [&](const std::string& column) {
+    const auto inner = seen.lower_bound(column + '.');
+    return origin.fields_vary && inner != seen.end() && inner->starts_with(column + '.');
+  });
   return origin;
 }
 

@@ -55,7 +55,8 @@ class TextReader {
     int64_t values = 0;
     for (int64_t row = 0; row < rows;) {
       const std::span<int16_t> levels = std::span(present).subspan(row);
-      const int64_t count = coded ? read_coded(levels, column, values) : read_plain(levels, column, values);
+      const int64_t count =
+          coded ? read_coded(levels, column, values) : read_plain(levels, column, values);
       if (count == 0) fail("{}: a column ends early", kContext);
       row += count;
     }
@@ -66,13 +67,16 @@ class TextReader {
   }
 
  private:
-  parquet::ByteArrayReader& reader() const { return static_cast<parquet::ByteArrayReader&>(*reader_); }
+  parquet::ByteArrayReader& reader() const {
+    return static_cast<parquet::ByteArrayReader&>(*reader_);
+  }
 
   int64_t read_plain(std::span<int16_t> levels, TextColumn& column, int64_t& filled) const {
     thread_local std::vector<parquet::ByteArray> values;
     values.resize(levels.size());
     int64_t found = 0;
-    const int64_t count = reader().ReadBatch(std::ssize(levels), levels.data(), nullptr, values.data(), &found);
+    const int64_t count =
+        reader().ReadBatch(std::ssize(levels), levels.data(), nullptr, values.data(), &found);
     column.set_copies(std::exchange(filled, filled + found), std::span(values).first(found));
     return count;
   }
@@ -101,8 +105,9 @@ class TextReader {
 
   static std::shared_ptr<arrow::Buffer> validity(const std::vector<int16_t>& present) {
     const auto bitmap = unwrap(arrow::AllocateBitmap(std::ssize(present)), kContext);
-    arrow::internal::GenerateBitsUnrolled(bitmap->mutable_data(), 0, std::ssize(present),
-                                          [next = present.begin()]() mutable { return *next++ == 1; });
+    arrow::internal::GenerateBitsUnrolled(
+        bitmap->mutable_data(), 0, std::ssize(present),
+        [next = present.begin()]() mutable { return *next++ == 1; });
     return bitmap;
   }
 
@@ -116,7 +121,8 @@ class TextReader {
 ParquetColumn open_parquet_column(parquet::arrow::FileReader& file, int row_group, int field) {
   const SchemaField& described = file.manifest().schema_fields[field];
   if (auto type = view_type(described)) {
-    auto reader = file.parquet_reader()->RowGroup(row_group)->ColumnWithExposeEncoding(described.column_index, parquet::ExposedEncoding::DICTIONARY);
+    auto reader = file.parquet_reader()->RowGroup(row_group)->ColumnWithExposeEncoding(
+        described.column_index, parquet::ExposedEncoding::DICTIONARY);
     if (reader->type() != parquet::Type::BYTE_ARRAY) fail("{}: its schemas disagree", kContext);
     return TextReader(std::move(reader), std::move(type));
   }

@@ -49,8 +49,10 @@ char parse_delimiter(std::string_view text) {
   if (text == "\\002" || text == "\\x02") return '\002';
   if (text.size() != 1 || text.find_first_of("\"\r\n\001") == 0 || (text[0] & 0x80) != 0 ||
       text[0] == '\0') {
-    fail("delimiter {} is not usable: give one ASCII character other than a quote, a line end or "
-         "\\001, which separates the values in a cell", quote(text));
+    fail(
+        "delimiter {} is not usable: give one ASCII character other than a quote, a line end or "
+        "\\001, which separates the values in a cell",
+        quote(text));
   }
   return text[0];
 }

@@ -95,8 +95,9 @@ class ParquetWriter final : public TableWriter {
         columns.push_back(unwrap(arrow::compute::Cast(*rows->column(i), schema_->field(i)->type()),
                                  "column " + quote(rows->column_name(i))));
       }
-      check(writer_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, rows->num_rows(), columns)),
-            name_);
+      check(
+          writer_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, rows->num_rows(), columns)),
+          name_);
     };
   }
 

@@ -68,7 +68,8 @@ size_t TextBlocks::whole_lines(std::string_view text, std::optional<char> quoted
 }
 
 std::optional<TextBlock> TextBlocks::next(std::optional<char> delimiter) {
-  for (size_t size = ahead_.size() + block_bytes_;; size = std::min(2 * size, kMaxRowBytes)) {
+  for (size_t size = ahead_.size() + block_bytes_;; size *= 2) {
+    size = std::min(size, kMaxRowBytes);
     TextBlock block{.first_line = line_};
     block.buffer = unwrap(arrow::AllocateBuffer(static_cast<int64_t>(size + kTextPadding)), name_);
     char* const data = block.buffer->mutable_data_as<char>();

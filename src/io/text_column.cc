@@ -16,7 +16,7 @@ TextColumn::TextColumn(int64_t rows, std::shared_ptr<arrow::Buffer> block)
       views_(view_buffer_->mutable_data_as<ShortText>()) {}
 
 ShortText TextColumn::copy_long(std::string_view text) {
-if (copies_.size() + text.size() > std::numeric_limits<int32_t>::max()) {
+  if (copies_.size() + text.size() > std::numeric_limits<int32_t>::max()) {
     fail("a column has more than 2 GB of text in {} rows", rows_);
   }
   const size_t offset = copies_.size();

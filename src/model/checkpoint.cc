@@ -121,7 +121,8 @@ void save_checkpoint(const Model& model, const io::Location& folder, int threads
   // Threads that wait for the disk leave their cores to the others.
   parallel_for(parts.size() + 1, 2 * thread_count(threads), [&](size_t index) {
     if (index == parts.size()) {
-      writer.write(kDescription, [&](const WriteBytes& write) { write(std::as_bytes(std::span(text))); });
+      writer.write(kDescription,
+                   [&](const WriteBytes& write) { write(std::as_bytes(std::span(text))); });
       return;
     }
     writer.write(part_name(index), [&](const WriteBytes& write) {

@@ -33,16 +33,20 @@ Names resolve_all(const io::Origin& origin, const Names& names, bool header) {
   return resolved;
 }
 
-bool has(const Names& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
+bool has(const Names& names, const std::string& name) {
+  return std::ranges::count(names, name) > 0;
+}
 
 void note_list(Progress& progress, std::string_view heading, const Names& names) {
   if (!names.empty()) progress.note(fmt::format("{}: {}", heading, list_names(names, SIZE_MAX)));
 }
 
-void check_schema(const sparse::Schema& schema, const DataLayout& layout, const std::string& source) {
+void check_schema(const sparse::Schema& schema, const DataLayout& layout,
+                  const std::string& source) {
   if (schema.features.empty()) fail("{} has no column to learn from besides the label", source);
   if (schema.features.size() > sparse::kMaxFeatures) {
-    fail("{} gives {} features; the limit is {}", source, schema.features.size(), sparse::kMaxFeatures);
+    fail("{} gives {} features; the limit is {}", source, schema.features.size(),
+         sparse::kMaxFeatures);
   }
   const Names columns = schema.columns();
   if (contains_ignoring_case(columns, layout.label)) {
@@ -66,7 +70,8 @@ std::vector<sparse::Feature> given_features(const TrainOptions& options) {
 sparse::Schema choose_features(const io::Lookahead& data, const DataLayout& layout,
                                const TrainOptions& options, Progress& progress) {
   const io::Origin origin = data.origin();
-  sparse::Schema schema{given_features(options), resolve_all(origin, options.numeric, layout.header)};
+  sparse::Schema schema{given_features(options),
+                        resolve_all(origin, options.numeric, layout.header)};
   const Names categorical = resolve_all(origin, options.categorical, layout.header);
   const Names ignored = resolve_all(origin, options.ignore, layout.header);
   for (const std::string& column : categorical) {
@@ -78,7 +83,8 @@ sparse::Schema choose_features(const io::Lookahead& data, const DataLayout& layo
     for (const std::string& column : origin.columns) {
       // pandas writes its row numbers without a name, or under this one.
       const bool unnamed = column.empty() || column.starts_with("__index_level_");
-      if (unnamed || column == layout.label || column == layout.weight || has(ignored, column)) continue;
+      if (unnamed || column == layout.label || column == layout.weight || has(ignored, column))
+        continue;
       const bool declared = has(schema.numeric, column) || has(categorical, column);
       const ColumnKind kind = declared ? ColumnKind::kIds : survey_column(data, column);
       if (kind == ColumnKind::kTimes) {
@@ -89,7 +95,8 @@ sparse::Schema choose_features(const io::Lookahead& data, const DataLayout& layo
       schema.features.push_back({{{column, column}}});
     }
   } else {
-    if (!ignored.empty()) fail("ignore has no effect with a combine schema: leave the columns out of it");
+    if (!ignored.empty())
+      fail("ignore has no effect with a combine schema: leave the columns out of it");
     require_columns(origin, schema.columns(), progress);
   }
   check_schema(schema, layout, origin.name);

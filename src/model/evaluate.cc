@@ -42,7 +42,8 @@ class Tally {
 
   ModelEvaluation finish(bool grouped) {
     ModelEvaluation result{overall_.quality()};
-    for (const auto& [value, metrics] : slices_) result.slices.emplace_back(value, metrics.quality());
+    for (const auto& [value, metrics] : slices_)
+      result.slices.emplace_back(value, metrics.quality());
     std::ranges::sort(result.slices, [](const auto& a, const auto& b) {
       return ::strverscmp(a.first.c_str(), b.first.c_str()) < 0;
     });
@@ -100,8 +101,9 @@ class Evaluator {
       scorers.front().add_coverage_to(coverage_);
       for (size_t m = 0; m < logits.size(); ++m) tallies_[m].add(outcomes, logits[m]);
       for (size_t row = 0; logits.size() > 1 && row < logits[0].size(); ++row) {
-        error_.add(outcomes.row(logits[0], row).log_loss() - outcomes.row(logits[1], row).log_loss(),
-                   outcomes.targets.weights[row]);
+        error_.add(
+            outcomes.row(logits[0], row).log_loss() - outcomes.row(logits[1], row).log_loss(),
+            outcomes.targets.weights[row]);
       }
       if (tallies_.front().slice_count() > kMaxSlices) {
         fail("column {} has more than {} values, too many to slice by; use group for ids",
@@ -176,7 +178,8 @@ Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset
     if (!column.value_or("").empty()) named.push_back(column.value_or(""));
   }
   std::vector<std::string> columns = named;
-  for (const Model* each : models) std::ranges::copy(each->schema.columns(), std::back_inserter(columns));
+  for (const Model* each : models)
+    std::ranges::copy(each->schema.columns(), std::back_inserter(columns));
   io::ReadOptions read = read_options(layout, options, columns);
   read.wanted = [others = read.wanted, weight = layout.weight](std::string_view column) {
     return others(column) || equal_ignoring_case(column, weight);
@@ -188,8 +191,9 @@ Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset
 
   Evaluator evaluator(std::move(models), layout, options, threads);
   progress.start("Evaluating");
-  io::scan(*source, threads, std::bind_front(&Evaluator::add, &evaluator),
-           [&](std::optional<double> fraction) { progress.update(evaluator.rows(), fraction, ""); });
+  io::scan(
+      *source, threads, std::bind_front(&Evaluator::add, &evaluator),
+      [&](std::optional<double> fraction) { progress.update(evaluator.rows(), fraction, ""); });
   progress.clear();
   Evaluation result = evaluator.finish();
   result.weight = layout.weight;

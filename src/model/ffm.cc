@@ -34,10 +34,11 @@ float ffm_forward(std::span<const float* const> sums, std::span<const uint16_t> 
     for (size_t g = 0; g < features; ++g) {
       const float* const sum = sums[g] + at;
       float* const out = columns + g * size + at;
-      for (size_t f = 0; f < features; ++f) hn::StoreU(hn::LoadU(d, sum + f * size), d, out + f * width);
+      for (size_t f = 0; f < features; ++f)
+        hn::StoreU(hn::LoadU(d, sum + f * size), d, out + f * width);
       hn::StoreU(hn::Zero(d), d, out + g * width);
     }
-});
+  });
   float pairs = 0;
   for_lanes(width, [&](auto d, size_t at) HWY_ATTR {
     auto sum = hn::Zero(d);

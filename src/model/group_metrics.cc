@@ -33,7 +33,8 @@ GroupQuality GroupMetrics::quality() {
   for (size_t at = 0; at < rows_.size(); ++groups) {
     members.clear();
     double weight = 0;
-    for (const uint64_t group = rows_[at].group; at < rows_.size() && rows_[at].group == group; ++at) {
+    for (const uint64_t group = rows_[at].group; at < rows_.size() && rows_[at].group == group;
+         ++at) {
       members.push_back(rows_[at].row);
       weight += rows_[at].row.weight;
     }

@@ -27,13 +27,14 @@ template <bool kForWriting>
 float Learner::logit(const Examples& examples, size_t row, const Bias& bias) {
   constexpr size_t kAhead = 2;
   if (row + kAhead < examples.size()) {
-    const size_t bytes = kForWriting ? row_bytes_ : (factors_.offset + factors_.width) * sizeof(float);
+    const size_t bytes =
+        kForWriting ? row_bytes_ : (factors_.offset + factors_.width) * sizeof(float);
     for (const float* const next : examples[row + kAhead].rows) {
       __builtin_prefetch(next, kForWriting);
       if (interactions_) prefetch_rest<kForWriting>(next, bytes);
     }
   }
-const Example example = examples[row];
+  const Example example = examples[row];
   // Separate sums, so that one addition need not wait for the last.
   std::array<float, 4> sums = {bias.learned[0], bias.offset};
   size_t i = 0;
@@ -47,8 +48,8 @@ const Example example = examples[row];
 
 void Learner::score(const Examples& examples, const Bias& bias, std::span<float> logits) {
   for (size_t row = 0; row < examples.size(); ++row) {
-logits[row] = logit<false>(examples, row, bias) + bias.correction;
-}
+    logits[row] = logit<false>(examples, row, bias) + bias.correction;
+  }
 }
 
 void Learner::update_linear(std::span<float* const> rows, bool may_repeat, float gradient) {
@@ -62,16 +63,18 @@ void Learner::update_linear(std::span<float* const> rows, bool may_repeat, float
 }
 
 void Learner::learn(const Examples& examples, const Targets& targets, double negative_rate,
-                    Bias& bias, std::span<float> logits, std::span<const uint32_t> watched, std::span<float> after_update) {
- size_t next_watched = 0;
+                    Bias& bias, std::span<float> logits, std::span<const uint32_t> watched,
+                    std::span<float> after_update) {
+  size_t next_watched = 0;
   const auto sampling = static_cast<float>(std::log(negative_rate));
   const std::array<float*, 1> bias_row = {bias.learned.data()};
   for (size_t row = 0; row < examples.size(); ++row) {
     if (targets.weights[row] == 0) continue;
     logits[row] = logit<true>(examples, row, bias);
     if (!std::isfinite(logits[row])) {
-      throw RowError(static_cast<int64_t>(row),
-                     "training diverged and the loss is NaN; lower the learning rate or the weights");
+      throw RowError(
+          static_cast<int64_t>(row),
+          "training diverged and the loss is NaN; lower the learning rate or the weights");
     }
     const float gradient =
         (sigmoid(logits[row] - sampling) - targets.labels[row]) * targets.weights[row];

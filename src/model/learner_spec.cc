@@ -26,7 +26,11 @@ constexpr float kInitialSpread = 0.02F;
 constexpr std::array<Updater, 4> kLinearDefaults = {{
     {.kind = Rule::kFtrl, .learning_rate = 0.07F, .l2 = 1, .beta = 0.1F},
     {.kind = Rule::kAdaGrad, .learning_rate = 0.06F, .epsilon = 0.05F},
-    {.kind = Rule::kAdam, .learning_rate = 0.002F, .beta1 = 0.9F, .beta2 = 0.999F, .epsilon = 1e-8F},
+    {.kind = Rule::kAdam,
+     .learning_rate = 0.002F,
+     .beta1 = 0.9F,
+     .beta2 = 0.999F,
+     .epsilon = 1e-8F},
     {.kind = Rule::kSgd, .learning_rate = 0.01F},
 }};
 
@@ -34,12 +38,17 @@ constexpr std::array<Updater, 4> kLinearDefaults = {{
 // few need large ones to leave the saddle at zero.
 std::array<Updater, 4> factor_defaults(const LearnerSpec& spec) {
   const bool ffm = spec.kind == LearnerSpec::Kind::kFfm;
-  const float thousandths = std::ceil((ffm ? 2000.0F : 1000.0F) / static_cast<float>(spec.features));
+  const float thousandths =
+      std::ceil((ffm ? 2000.0F : 1000.0F) / static_cast<float>(spec.features));
   const float rate = std::min(thousandths, 300.0F) / 1000;
   return {{
       {.kind = Rule::kAdaGrad, .learning_rate = rate, .l2 = ffm ? 0.002F : 0.01F, .epsilon = 0.3F},
       {.kind = Rule::kFtrl, .learning_rate = rate, .beta = 0.5F},
-      {.kind = Rule::kAdam, .learning_rate = rate / 32, .beta1 = 0.9F, .beta2 = 0.999F, .epsilon = 0.01F},
+      {.kind = Rule::kAdam,
+       .learning_rate = rate / 32,
+       .beta1 = 0.9F,
+       .beta2 = 0.999F,
+       .epsilon = 0.01F},
       {.kind = Rule::kSgd, .learning_rate = rate / 8},
   }};
 }
@@ -61,7 +70,7 @@ LearnerSpec LearnerSpec::named(std::string_view name, size_t features) {
   if (found == kNames.end()) fail("model must be lr, fm or ffm, not {}", quote(name));
   const auto index = static_cast<size_t>(found - kNames.begin());
   LearnerSpec spec{static_cast<Kind>(index), static_cast<uint32_t>(features),
-          std::array<uint32_t, 3>{0, 8, 4}.at(index), kLinearDefaults.front()};
+                   std::array<uint32_t, 3>{0, 8, 4}.at(index), kLinearDefaults.front()};
   spec.factor_updater = factor_defaults(spec).front();
   return spec;
 }

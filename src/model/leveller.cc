@@ -41,7 +41,8 @@ float Leveller::correction(const sparse::Table& table, std::span<const uint32_t>
   forget_before(rows, probes);
   if (std::min(positives, rows - positives) < kFewestOfEachLabel) return 0;
   sparse::KeyBatch batch;
-  for (const uint32_t space : spaces) batch.features.push_back({.space = space, .multi_valued = true});
+  for (const uint32_t space : spaces)
+    batch.features.push_back({.space = space, .multi_valued = true});
   std::vector<double> weights;
   double target = 0;
   for (const auto& [number, probe] : probes) {
@@ -81,7 +82,8 @@ void copy_keys(const sparse::KeyBatch& batch, std::span<const uint32_t> rows,
     const bool one_each = !feature.multi_valued && feature.size() == batch.rows;
     auto at = feature.rows.begin();
     for (size_t i = 0; i < rows.size(); ++i) {
-      at = one_each ? feature.rows.begin() + rows[i] : std::lower_bound(at, feature.rows.end(), rows[i]);
+      at = one_each ? feature.rows.begin() + rows[i]
+                    : std::lower_bound(at, feature.rows.end(), rows[i]);
       for (; at != feature.rows.end() && *at == rows[i]; ++at) {
         probes[i].keys.emplace_back(f, feature.keys[at - feature.rows.begin()]);
       }

@@ -37,7 +37,8 @@ template <class Visit>
 void for_each_tie(std::span<Scored> rows, Visit visit) {
   std::ranges::sort(rows, std::greater(), &Scored::logit);
   for (size_t start = 0, end = 0; start < rows.size(); start = end) {
-    do ++end; while (end < rows.size() && rows[end].logit == rows[start].logit);
+    do ++end;
+    while (end < rows.size() && rows[end].logit == rows[start].logit);
     visit(rows.subspan(start, end - start));
   }
 }
@@ -136,7 +137,8 @@ std::optional<double> ndcg(std::span<Scored> rows, size_t cutoff) {
   size_t positives = 0;
   for_each_tie(rows, [&](std::span<const Scored> tied) {
     const auto found = static_cast<size_t>(std::ranges::count(tied, 1.0F, &Scored::label));
-    gain += discounts(place, tied.size()) * static_cast<double>(found) / static_cast<double>(tied.size());
+    gain += discounts(place, tied.size()) * static_cast<double>(found) /
+            static_cast<double>(tied.size());
     place += tied.size();
     positives += found;
   });

@@ -27,7 +27,9 @@ constexpr std::string_view kGenerationPrefix = "generation-";
 class Checksum {
  public:
   Checksum() { XXH3_64bits_reset(&state_); }
-  void add(std::span<const std::byte> bytes) { XXH3_64bits_update(&state_, bytes.data(), bytes.size()); }
+  void add(std::span<const std::byte> bytes) {
+    XXH3_64bits_update(&state_, bytes.data(), bytes.size());
+  }
   std::string text() const { return fmt::format("{:016x}", XXH3_64bits_digest(&state_)); }
 
  private:
@@ -98,7 +100,8 @@ void Generation::read(const std::string& name,
   const auto stream = location.open_stream();
   Checksum checksum;
   const bool sensible = consume([&](std::span<std::byte> bytes) {
-    if (unwrap(stream->Read(std::ssize(bytes), bytes.data()), location.name()) < std::ssize(bytes)) {
+    if (unwrap(stream->Read(std::ssize(bytes), bytes.data()), location.name()) <
+        std::ssize(bytes)) {
       fail_damaged(name, "it ends early");
     }
     checksum.add(bytes);
@@ -122,8 +125,10 @@ void check_destination(const io::Location& folder) {
   }
   if (folder.is_local()) {
     io::Location existing = folder;
-    while (existing.info().kind == Kind::kMissing && existing.path() != ".") existing = existing.parent();
-    if (::access((existing.path() + "/.").c_str(), W_OK) != 0) fail_system("write to", existing.name());
+    while (existing.info().kind == Kind::kMissing && existing.path() != ".")
+      existing = existing.parent();
+    if (::access((existing.path() + "/.").c_str(), W_OK) != 0)
+      fail_system("write to", existing.name());
   }
   if (kind == Kind::kMissing) return;
   const std::vector<io::Location::Entry> entries = folder.list();
@@ -131,8 +136,10 @@ void check_destination(const io::Location& folder) {
   for (const io::Location::Entry& entry : entries) {
     // An empty disk mounted for the model has lost+found.
     if (is_ours(entry) || entry.name == "lost+found") continue;
-    fail("cannot save the model to {}: the folder is not a model and holds {}; choose a new or empty folder",
-         folder.name(), quote(entry.name));
+    fail(
+        "cannot save the model to {}: the folder is not a model and holds {}; choose a new or "
+        "empty folder",
+        folder.name(), quote(entry.name));
   }
 }
 

@@ -169,7 +169,8 @@ std::unique_ptr<Model> model_from_json(const Json& json) {
   members(*model, Restore{json});
   model->table.set_clock(json.at("clock"));
   for (const Json& stored : json.at("probes")) {
-    const Probe& probe = model->leveller.probes[stored.at(0)] = {stored.at(1), stored.at(2), stored.at(3)};
+    const Probe& probe =
+        model->leveller.probes[stored.at(0)] = {stored.at(1), stored.at(2), stored.at(3)};
     for (const auto& [feature, key] : probe.keys) {
       if (feature >= spec.features) fail("a probe has an unknown feature");
     }

@@ -24,7 +24,8 @@ constexpr const char* kScoreColumn = "score";
 using Deliver = std::function<std::function<void()>(const io::Batch&, std::vector<float>)>;
 
 uint64_t score_all(const Model& model, const io::Dataset& data, const DataOptions& options,
-                   const std::vector<std::string>& keep, Progress& progress, const Deliver& deliver) {
+                   const std::vector<std::string>& keep, Progress& progress,
+                   const Deliver& deliver) {
   std::vector<std::string> columns = model.schema.columns();
   columns.insert(columns.end(), keep.begin(), keep.end());
   const auto source =
@@ -62,7 +63,8 @@ std::vector<float> predict(const Model& model, const io::Dataset& data, const Da
                            Progress& progress) {
   std::vector<float> all;
   score_all(model, data, options, {}, progress, [&](const io::Batch&, std::vector<float> scores) {
-    return [&all, scores = std::move(scores)] { all.insert(all.end(), scores.begin(), scores.end()); };
+    return
+        [&all, scores = std::move(scores)] { all.insert(all.end(), scores.begin(), scores.end()); };
   });
   return all;
 }
@@ -89,7 +91,8 @@ uint64_t predict_to(const io::Location& out, const std::vector<std::string>& kee
         }
         columns.push_back(std::make_shared<arrow::FloatArray>(
             batch.size(), arrow::Buffer::FromVector(std::move(scores))));
-        return writer->prepare(arrow::RecordBatch::Make(arrow::schema(typed), batch.size(), columns));
+        return writer->prepare(
+            arrow::RecordBatch::Make(arrow::schema(typed), batch.size(), columns));
       });
   writer->commit();
   return rows;

@@ -71,7 +71,8 @@ std::unique_ptr<io::Lookahead> open_with_columns(const io::Dataset& data,
 }
 
 io::Origin origin_with_rows(const io::Lookahead& source, const io::Dataset& data) {
-  if (source.batches().empty() || source.batches().back().size() == 0) fail("{} has no rows", data.name);
+  if (source.batches().empty() || source.batches().back().size() == 0)
+    fail("{} has no rows", data.name);
   return source.origin();
 }
 
@@ -94,7 +95,8 @@ std::string resolve_column(const io::Origin& origin, const std::string& name, bo
   const std::string_view wanted = trim(name);
   if (std::ranges::count(origin.columns, wanted) > 0) return std::string(wanted);
   for (size_t i = 0; i < origin.columns.size(); ++i) {
-    if (equal_ignoring_case(origin.columns[i], wanted) || (!header && wanted == std::to_string(i))) {
+    if (equal_ignoring_case(origin.columns[i], wanted) ||
+        (!header && wanted == std::to_string(i))) {
       return origin.columns[i];
     }
   }

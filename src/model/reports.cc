@@ -63,8 +63,9 @@ Json evaluation_report(const Evaluation& evaluation, const Model& model) {
     Json difference;
     for (const char* name : {"auc", "log_loss", "calibration", "group_auc", "ndcg", "ndcg_at_10"}) {
       if (!json.contains(name)) continue;
-      difference[name] =
-          json[name].is_null() ? Json() : Json(json[name].get<double>() - baseline[name].get<double>());
+      difference[name] = json[name].is_null()
+                             ? Json()
+                             : Json(json[name].get<double>() - baseline[name].get<double>());
     }
     difference["log_loss_standard_error"] = or_null(evaluation.log_loss_standard_error);
     json["baseline"] = std::move(baseline);
@@ -90,8 +91,9 @@ Json test_report(const Model& model, const io::Dataset& test, const TrainOptions
 Json inspection_report(const Model& model) {
   const Json stored = model_to_json(model);
   Json json = {{"format_version", kFormatVersion}};
-  for (const char* name : {"model", "factors", "updater", "factor_updater", "seed", "label", "weight",
-                           "numeric", "min_count", "max_memory", "max_feature_age", "negative_rate", "bias_correction"}) {
+  for (const char* name :
+       {"model", "factors", "updater", "factor_updater", "seed", "label", "weight", "numeric",
+        "min_count", "max_memory", "max_feature_age", "negative_rate", "bias_correction"}) {
     json[name] = stored.value(name, Json());
   }
   json["keys"] = model.table.counts().keys;
@@ -106,7 +108,8 @@ Json inspection_report(const Model& model) {
     features[f]["bytes"] = model.table.space(spaces[f]).bytes();
   }
   json["features"] = std::move(features);
-  for (size_t run = 0; run < model.runs.size(); ++run) json["runs"].push_back(run_report(model, run));
+  for (size_t run = 0; run < model.runs.size(); ++run)
+    json["runs"].push_back(run_report(model, run));
   return json;
 }
 

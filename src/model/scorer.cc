@@ -13,7 +13,8 @@ std::span<const float> Scorer::logits(const io::Batch& batch) {
   logits_.resize(batch.size());
   learner_.score(examples_, model_.bias, logits_);
   const auto bad = std::ranges::find_if(logits_, [](float logit) { return !std::isfinite(logit); });
-  if (bad != logits_.end()) throw RowError(bad - logits_.begin(), "the model's score is not finite");
+  if (bad != logits_.end())
+    throw RowError(bad - logits_.begin(), "the model's score is not finite");
   return logits_;
 }
 

@@ -29,9 +29,9 @@ void read_numbers(const io::Batch& batch, const std::string& column, const Numbe
   if (cells.from_lists()) fail("{} column {} holds lists", rule.role, quote(column));
   out.clear();
   const auto refuse = [&](std::string_view text) {
-    throw RowError(std::ssize(out), fmt::format("the {} in column {} is {}; it must be {}", rule.role,
-                                                quote(column), text.empty() ? "empty" : quote(text),
-                                                rule.expected));
+    throw RowError(std::ssize(out),
+                   fmt::format("the {} in column {} is {}; it must be {}", rule.role, quote(column),
+                               text.empty() ? "empty" : quote(text), rule.expected));
   };
   cells.for_each([&]<class Value>(uint32_t row, Value value) {
     if (row != out.size()) refuse("");
@@ -40,7 +40,8 @@ void read_numbers(const io::Batch& batch, const std::string& column, const Numbe
       if (!number || !rule.accepts(*number)) refuse(value.view());
       out.push_back(static_cast<float>(number.value_or(0)));
     } else {
-      if (!rule.accepts(static_cast<double>(value))) refuse(number_text(static_cast<double>(value)));
+      if (!rule.accepts(static_cast<double>(value)))
+        refuse(number_text(static_cast<double>(value)));
       out.push_back(static_cast<float>(value));
     }
   });
@@ -65,10 +66,11 @@ void TargetReader::read(const io::Batch& batch, Targets& targets) const {
   const auto minus_one = std::ranges::find(targets.labels, -1.0F);
   if (zero != end) met_zero_ = true;
   if (minus_one != end) met_minus_one_ = true;
-  if (const auto at = minus_one != end ? minus_one : zero; at != end && met_zero_ && met_minus_one_) {
-    throw RowError(at - targets.labels.begin(),
-                   fmt::format("label column {} has both 0 and -1; use one for negatives",
-                               quote(label_)));
+  if (const auto at = minus_one != end ? minus_one : zero;
+      at != end && met_zero_ && met_minus_one_) {
+    throw RowError(
+        at - targets.labels.begin(),
+        fmt::format("label column {} has both 0 and -1; use one for negatives", quote(label_)));
   }
   for (float& label : targets.labels) label = std::max(label, 0.0F);
 

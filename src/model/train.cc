@@ -18,7 +18,8 @@ namespace tidemill::model {
 namespace {
 
 uint32_t in_range(std::string_view name, int64_t value, int64_t least, int64_t most) {
-  if (value < least || value > most) fail("{} must be from {} to {}, not {}", name, least, most, value);
+  if (value < least || value > most)
+    fail("{} must be from {} to {}, not {}", name, least, most, value);
   return static_cast<uint32_t>(value);
 }
 
@@ -93,7 +94,8 @@ Start start_new(const io::Dataset& data, const TrainOptions& options, Progress& 
 
 void change_learner(const TrainOptions& options, LearnerSpec& spec) {
   const auto keep = [](std::string_view setting, const auto& had, const auto& asked) {
-    if (had != asked) fail("a continued model keeps its {}: it has {}, not {}", setting, had, asked);
+    if (had != asked)
+      fail("a continued model keeps its {}: it has {}, not {}", setting, had, asked);
   };
   keep("kind", spec.name(), lower(options.model.value_or(std::string(spec.name()))));
   const LearnerSpec asked = with_options(spec, options);
@@ -112,8 +114,10 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   require_same_features(model.schema, options);
   // Either guess would leave the model miscalibrated for one kind of data.
   if (model.runs.back().sampled_at < 1 && !options.sampled_at && !options.negative_rate) {
-    fail("the last run of {} had sampled_at {}; give sampled_at for this data too, or 1 if it is "
-         "not down-sampled", folder.name(), model.runs.back().sampled_at);
+    fail(
+        "the last run of {} had sampled_at {}; give sampled_at for this data too, or 1 if it is "
+        "not down-sampled",
+        folder.name(), model.runs.back().sampled_at);
   }
 
   DataLayout& layout = model.layout;
@@ -136,7 +140,8 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   std::erase_if(added, [&](const std::string& name) {
     return contains_ignoring_case(layout.columns, name) || contains_ignoring_case(columns, name);
   });
-  if (!added.empty()) progress.note("New columns, which this model does not use: " + list_names(added));
+  if (!added.empty())
+    progress.note("New columns, which this model does not use: " + list_names(added));
   if (options.column_names.given()) layout.columns = origin.columns;
   layout.header = read.header;
   layout.delimiter = read.delimiter;
@@ -158,10 +163,12 @@ void note_outcome(const Model& model, Progress& progress) {
   const Run& run = model.runs.back();
   if (run.keys_evicted > 0) {
     progress.note(fmt::format("Evicted the {} stalest keys to stay under {}.",
-                              format_count(run.keys_evicted), format_size(model.retention.limits.max_bytes)));
+                              format_count(run.keys_evicted),
+                              format_size(model.retention.limits.max_bytes)));
   }
   if (run.progressive.positives == 0 || run.progressive.positives == run.progressive.rows) {
-    progress.note(fmt::format("Every row has the same label in column {}.", quote(model.layout.label)));
+    progress.note(
+        fmt::format("Every row has the same label in column {}.", quote(model.layout.label)));
   }
   for (size_t f = 0; f < run.coverage.size(); ++f) {
     if (run.coverage[f].capped_rows == 0) continue;
@@ -181,7 +188,8 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
           .data = data.name,
           .epochs = in_range("epochs", options.epochs, 1, 1'000'000),
           .sampled_at = require_rate("sampled_at", options.sampled_at.value_or(1))};
-  if (run.epochs > 1 && !data.repeatable) fail("{} can be read only once, so epochs must be 1", data.name);
+  if (run.epochs > 1 && !data.repeatable)
+    fail("{} can be read only once, so epochs must be 1", data.name);
   if (options.out) check_destination(io::Location(*options.out));
 
   Start start = options.from ? start_from(io::Location(*options.from), data, options, progress)
@@ -196,17 +204,21 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
   model.table.set_limits(model.retention.limits);
   run.negative_rate = model.retention.negative_rate;
   run.first_stamp = model.table.advance_clock();
-  if (model.runs.empty()) model.bias.offset = static_cast<float>(std::log(run.negative_rate * run.sampled_at));
+  if (model.runs.empty())
+    model.bias.offset = static_cast<float>(std::log(run.negative_rate * run.sampled_at));
 
   const uint64_t keys_before = model.table.counts().keys;
   for (uint32_t epoch = 1; epoch <= run.epochs; ++epoch) {
-    if (epoch > 1) start.source = data.open(read_options(model.layout, {}, training_columns(model)));
+    if (epoch > 1)
+      start.source = data.open(read_options(model.layout, {}, training_columns(model)));
     progress.start(run.epochs == 1 ? "Training" : fmt::format("Epoch {} of {}", epoch, run.epochs));
     train_pass(model, *start.source, threads, run, progress);
   }
   progress.clear();
-  if (model.leveller.rows == 0) fail("no row of {} is left to learn from: all have weight 0 or were sampled out", data.name);
-  model.bias.correction = model.leveller.correction(model.table, model.schema.spaces(), model.spec, model.bias);
+  if (model.leveller.rows == 0)
+    fail("no row of {} is left to learn from: all have weight 0 or were sampled out", data.name);
+  model.bias.correction =
+      model.leveller.correction(model.table, model.schema.spaces(), model.spec, model.bias);
 
   Run& done = model.runs.emplace_back(std::move(run));
   done.keys_evicted = model.table.evicted();
@@ -214,7 +226,8 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
   done.keys_expired = expire_keys(model);
   done.keys = model.table.counts().keys;
   done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-  if (model.runs.size() > kRunsWithCoverage) model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
+  if (model.runs.size() > kRunsWithCoverage)
+    model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
   note_outcome(model, progress);
   if (options.out) save_checkpoint(model, io::Location(*options.out), threads, start.replaces);
   return std::move(start.model);

@@ -73,7 +73,8 @@ class TrainingPass {
     turn.in_order(
         [&] {
           if (!lease) look_up();
-          w.learner.learn(w.examples, w.targets, kept_share(), model_.bias, w.logits, w.probe_rows, w.probe_logits);
+          w.learner.learn(w.examples, w.targets, kept_share(), model_.bias, w.logits, w.probe_rows,
+                          w.probe_logits);
           lease.unlock();
         },
         window_);
@@ -103,8 +104,8 @@ class TrainingPass {
 
   double kept_share() const { return run_.negative_rate * run_.sampled_at; }
 
-  // Goes by each row's number over all runs, so that batch sizes, threads and the breaks between runs
-  // do not change the choice. Returns how many rows are kept.
+  // Goes by each row's number over all runs, so that batch sizes, threads and the breaks between
+  // runs do not change the choice. Returns how many rows are kept.
   uint64_t choose_rows(Workspace& w) {
     const uint64_t seed = random_bits(model_.spec.seed, 1);
     const uint64_t first = model_.leveller.rows;
@@ -144,11 +145,13 @@ class TrainingPass {
     {
       const std::scoped_lock lock(w.metrics_mutex);
       for (size_t row = 0; row < w.logits.size(); ++row) {
-        if (w.targets.weights[row] > 0) w.metrics.add({w.logits[row], w.targets.labels[row], true_weight(row)});
+        if (w.targets.weights[row] > 0)
+          w.metrics.add({w.logits[row], w.targets.labels[row], true_weight(row)});
       }
     }
     const std::scoped_lock lock(record_mutex_);
-    for (size_t i = 0; i < probes.size(); ++i) model_.leveller.add(w.probe_numbers[i], std::move(probes[i]));
+    for (size_t i = 0; i < probes.size(); ++i)
+      model_.leveller.add(w.probe_numbers[i], std::move(probes[i]));
     if (first_epoch_) add_coverage(w.keys, w.found, kept_rows, run_.coverage);
   }
 

@@ -13,8 +13,7 @@ constexpr RawText kNoText = {"\0\0\0\0\0\0\0\0\0\0\0", 0, true};
 
 template <class Get, class Visit>
 void Cells::each(Get get, Visit& visit) const {
-  const uint8_t* const validity =
-      values_->MayHaveNulls() ? values_->buffers[0]->data() : nullptr;
+  const uint8_t* const validity = values_->MayHaveNulls() ? values_->buffers[0]->data() : nullptr;
   const int64_t offset = values_->offset;
   const auto one = [&](uint32_t row, int64_t index) {
     const bool valid = validity == nullptr || arrow::bit_util::GetBit(validity, offset + index);
@@ -23,7 +22,7 @@ void Cells::each(Get get, Visit& visit) const {
     } else {
       visit(row, kNoText);
     }
-};
+  };
   const auto count = static_cast<int64_t>(size());
   if (direct_) {
     for (int64_t i = 0; i < count; ++i) one(static_cast<uint32_t>(i), i);

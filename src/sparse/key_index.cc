@@ -18,7 +18,8 @@ size_t capacity_of(size_t buckets) {
 size_t KeyIndex::buckets_for(size_t entries) {
   size_t buckets = Pages::kSize / sizeof(Bucket);
   while (capacity_of(buckets) < entries) {
-    buckets += buckets < kSmallBuckets ? buckets : round_up(buckets / 4, Pages::kSize / sizeof(Bucket));
+    buckets +=
+        buckets < kSmallBuckets ? buckets : round_up(buckets / 4, Pages::kSize / sizeof(Bucket));
   }
   return buckets;
 }

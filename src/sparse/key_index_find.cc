@@ -13,7 +13,8 @@ namespace tidemill::sparse::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-HWY_INLINE uint32_t value_in(const Bucket& bucket, uint64_t key, uint32_t stamp, uint32_t stamp_mask) {
+HWY_INLINE uint32_t value_in(const Bucket& bucket, uint64_t key, uint32_t stamp,
+                             uint32_t stamp_mask) {
   const hn::CappedTag<uint64_t, Bucket::kWays> d;
   unsigned matches = 0;
   for (size_t way = 0; way < Bucket::kWays; way += hn::Lanes(d)) {

@@ -68,7 +68,8 @@ class KeyWriter {
 constexpr ShortText kNotShort = {ShortText::kMaxSize + 1};
 
 ShortText short_text(RawText text) {
-  if (text.size > ShortText::kMaxSize) [[unlikely]] return kNotShort;
+  if (text.size > ShortText::kMaxSize) [[unlikely]]
+    return kNotShort;
   return text.padded ? ShortText::load(text.data, text.size) : ShortText::copy(text.view());
 }
 
@@ -192,7 +193,8 @@ void key_buckets(const Cells& cells, uint64_t seed, std::string_view column, Fea
   writer.finish();
 }
 
-[[gnu::flatten]] void key_cross(const FeatureKeys& left, const FeatureKeys& right, FeatureKeys& out) {
+[[gnu::flatten]] void key_cross(const FeatureKeys& left, const FeatureKeys& right,
+                                FeatureKeys& out) {
   out.keys.clear();
   out.rows.clear();
   out.multi_valued = left.multi_valued || right.multi_valued;
@@ -207,7 +209,8 @@ void key_buckets(const Cells& cells, uint64_t seed, std::string_view column, Fea
     const size_t rights = r - first_right;
     const size_t pairs = (l - first_left) * rights;
     out.capped_rows += pairs > kMaxCrossKeys ? 1 : 0;
-    for (size_t made = 0, i = first_left, j = first_right; made < std::min(pairs, kMaxCrossKeys); ++made) {
+    for (size_t made = 0, i = first_left, j = first_right; made < std::min(pairs, kMaxCrossKeys);
+         ++made) {
       out.keys.push_back(hash(std::array{left.keys[i], right.keys[j]}, 0));
       out.rows.push_back(row);
       if (++j == r) {

@@ -15,8 +15,8 @@ namespace tidemill::sparse::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Covers `size` floats with calls of `step(d, at)`, each as wide as still fits. Nothing past the end
-// is touched, since it may be another key's row.
+// Covers `size` floats with calls of `step(d, at)`, each as wide as still fits. Nothing past the
+// end is touched, since it may be another key's row.
 template <class Step>
 HWY_INLINE void for_lanes(size_t size, Step step) {
   size_t at = 0;

@@ -24,7 +24,8 @@ bool all_plain_kernel(std::span<const ShortText> texts) {
   const hn::Repartition<uint8_t, decltype(d)> bytes;
   const hn::Repartition<uint32_t, decltype(d)> halves;
   constexpr uint64_t kLength = 0xFFFFFFFF;
-  static constexpr std::array<uint64_t, kWords> kLengths = {kLength, 0, kLength, 0, kLength, 0, kLength, 0};
+  static constexpr std::array<uint64_t, kWords> kLengths = {kLength, 0, kLength, 0,
+                                                            kLength, 0, kLength, 0};
   const auto length_bits = hn::LoadU(d, kLengths.data());
 
   auto longest = hn::Zero(halves);
@@ -39,7 +40,8 @@ bool all_plain_kernel(std::span<const ShortText> texts) {
         bad_bytes = hn::Or(bad_bytes, hn::Eq(text, hn::Set(bytes, special)));
       }
       const auto folded = hn::Or(words, hn::Set(d, uint64_t{0x20202020} << 32));
-      for (const uint64_t head : {ShortText::head_of("none"), ShortText::head_of("true"), ShortText::head_of("false")}) {
+      for (const uint64_t head :
+           {ShortText::head_of("none"), ShortText::head_of("true"), ShortText::head_of("false")}) {
         bad_words = hn::Or(bad_words, hn::Eq(folded, hn::Set(d, head)));
       }
     }
@@ -61,7 +63,9 @@ namespace tidemill::sparse {
 
 HWY_EXPORT(all_plain_kernel);
 
-bool all_plain(std::span<const ShortText> texts) { return HWY_DYNAMIC_DISPATCH(all_plain_kernel)(texts); }
+bool all_plain(std::span<const ShortText> texts) {
+  return HWY_DYNAMIC_DISPATCH(all_plain_kernel)(texts);
+}
 
 }  // namespace tidemill::sparse
 #endif

@@ -17,12 +17,15 @@ size_t RowStore::bytes_for(size_t rows) const {
 }
 
 void RowStore::resize(uint32_t rows) {
-  const auto chunks_end = [](uint32_t count) { return count == 0 ? kFirstChunk : top_bit(count) + 1; };
+  const auto chunks_end = [](uint32_t count) {
+    return count == 0 ? kFirstChunk : top_bit(count) + 1;
+  };
   const unsigned needed = chunks_end(rows);
   const unsigned had = chunks_end(size_);
   for (unsigned chunk = had; chunk < needed; ++chunk) {
     chunks_[chunk] = Pages(chunk_bytes(chunk), is_huge(chunk));
-    origins_[chunk] = reinterpret_cast<uintptr_t>(chunks_[chunk].as<char>()) - first_of(chunk) * row_bytes_;
+    origins_[chunk] =
+        reinterpret_cast<uintptr_t>(chunks_[chunk].as<char>()) - first_of(chunk) * row_bytes_;
   }
   for (unsigned chunk = needed; chunk < had; ++chunk) chunks_[chunk] = Pages();
   if (rows < size_ && rows > 0) {
@@ -35,7 +38,8 @@ void RowStore::for_each_run(const std::function<void(std::span<float>)>& visit) 
   // A run stays in the cache between being copied and being checksummed.
   const size_t longest = std::max<size_t>((256 << 10) / row_bytes_, 1);
   for (uint32_t number = 1; number <= size_;) {
-    const size_t count = std::min({longest, end_of(top_bit(number)) - number, size_t{size_} + 1 - number});
+    const size_t count =
+        std::min({longest, end_of(top_bit(number)) - number, size_t{size_} + 1 - number});
     visit({row(number), count * row_bytes_ / sizeof(float)});
     number += count;
   }

@@ -34,10 +34,14 @@ class RowStore {
   // Chunk b holds the rows whose number has b as its top bit. The first holds all below it too.
   static constexpr unsigned kFirstChunk = 9;
 
-  static unsigned top_bit(uint32_t number) { return 31 ^ __builtin_clz(number | 1U << kFirstChunk); }
+  static unsigned top_bit(uint32_t number) {
+    return 31 ^ __builtin_clz(number | 1U << kFirstChunk);
+  }
   static size_t first_of(unsigned chunk) { return chunk == kFirstChunk ? 1 : size_t{1} << chunk; }
   static size_t end_of(unsigned chunk) { return size_t{2} << chunk; }
-  size_t chunk_bytes(unsigned chunk) const { return (end_of(chunk) - first_of(chunk)) * row_bytes_; }
+  size_t chunk_bytes(unsigned chunk) const {
+    return (end_of(chunk) - first_of(chunk)) * row_bytes_;
+  }
   bool is_huge(unsigned chunk) const;
 
   size_t row_bytes_;

@@ -50,7 +50,8 @@ class Space {
 
   // Keys in the order of this number are in order of age, and at random within a stamp.
   static uint64_t freshness(const KeyIndex::Entry& entry) {
-    return uint64_t{entry.stamp} << 32 | static_cast<uint32_t>(entry.key * 0xD6E8FEB86659FD93 >> 32);
+    return uint64_t{entry.stamp} << 32 |
+           static_cast<uint32_t>(entry.key * 0xD6E8FEB86659FD93 >> 32);
   }
   void sample_freshness(double share, std::vector<uint64_t>& out) const;
   // Removes the keys whose freshness is below `limit`, and moves other rows into their place.
@@ -65,7 +66,8 @@ class Space {
 
  private:
   template <class Resolve>
-  void look_up(std::span<const uint64_t> keys, uint32_t stamp, FoundRows& found, Resolve resolve) const;
+  void look_up(std::span<const uint64_t> keys, uint32_t stamp, FoundRows& found,
+               Resolve resolve) const;
 
   uint32_t row_floats_;
   KeyIndex index_;

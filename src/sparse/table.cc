@@ -54,13 +54,17 @@ Table::Lease Table::find_or_add(const KeyBatch& keys, RowBatch& rows) {
   }
   if (growing || ++batches_ % kBatchesPerStamp == 0) advance_clock();
   Lease lease(moving_);
-  add_batch(keys, rows, clock_);
+  if (limits_.min_count > 1 && keys.features.size() > spaces_.size()) {
+    add_row_by_row(keys, rows);
+  } else {
+    add_batch(keys, rows);
+  }
   return lease;
 }
 
-void Table::add_batch(const KeyBatch& keys, RowBatch& rows, uint32_t stamp) {
+void Table::add_batch(const KeyBatch& keys, RowBatch& rows) {
   rows.resize(keys.features.size());
-  const Space::Admission admission{limits_.min_count, stamp, initialize_};
+  const Space::Admission admission{limits_.min_count, clock_, initialize_};
   const auto add = [&](size_t feature, auto... lock_mode) {
     GuardedSpace& guarded = spaces_[keys.features[feature].space];
     const std::unique_lock lock(guarded.mutex, lock_mode...);
@@ -72,6 +76,38 @@ void Table::add_batch(const KeyBatch& keys, RowBatch& rows, uint32_t stamp) {
     if (!add(feature, std::try_to_lock)) busy.push_back(feature);
   }
   for (const size_t feature : busy) add(feature);
+}
+
+// Where features share a space, which occurrence of a key admits it must not depend on where
+// batches are cut. So they are looked up as one feature, in the order of their rows.
+void Table::add_row_by_row(const KeyBatch& keys, RowBatch& rows) {
+  // Of each space: row, feature and position.
+  std::vector<std::vector<std::array<uint32_t, 3>>> orders(spaces_.size());
+  rows.resize(keys.features.size());
+  for (uint32_t f = 0; f < rows.size(); ++f) {
+    const FeatureKeys& feature = keys.features[f];
+    rows[f].rows.resize(feature.size());
+    rows[f].unseen = 0;
+    auto& order = orders[feature.space];
+    const auto earlier = std::ssize(order);
+    for (uint32_t i = 0; i < feature.size(); ++i) order.push_back({feature.rows[i], f, i});
+    std::inplace_merge(order.begin(), order.begin() + earlier, order.end());
+  }
+  KeyBatch merged;
+  for (uint32_t space = 0; space < orders.size(); ++space) {
+    merged.features.push_back({.space = space});
+    for (const auto& [row, f, i] : orders[space])
+      merged.features.back().keys.push_back(keys.features[f].keys[i]);
+  }
+  RowBatch found;
+  add_batch(merged, found);
+  for (size_t space = 0; space < orders.size(); ++space) {
+    auto next = found[space].rows.begin();
+    for (const auto& [row, f, i] : orders[space]) {
+      rows[f].rows[i] = *next++;
+      rows[f].unseen += rows[f].rows[i] == nullptr ? 1 : 0;
+    }
+  }
 }
 
 uint32_t Table::advance_clock() {
@@ -142,7 +178,8 @@ void Table::evict_share(double share) {
     guarded.space.sample_freshness(kSampleSize / std::max(entries, 1.0), sample);
   }
   if (sample.empty()) return;
-  const auto limit = sample.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(sample.size()));
+  const auto limit =
+      sample.begin() + static_cast<ptrdiff_t>(share * static_cast<double>(sample.size()));
   std::ranges::nth_element(sample, limit);
   evicted_ += remove_below(*limit + 1);
 }

@@ -15,8 +15,8 @@ namespace tidemill::sparse {
 // One FoundRows for each feature of a KeyBatch.
 using RowBatch = std::vector<FoundRows>;
 
-// The embedding table: one row of floats for each key, with no two keys sharing one. What the floats
-// mean is up to the caller.
+// The embedding table: one row of floats for each key, with no two keys sharing one. What the
+// floats mean is up to the caller.
 //
 // Each space has its own index and lock, taken once for a batch. Every method is thread-safe unless
 // it says otherwise. The table does not order reads and writes of the rows themselves.
@@ -63,7 +63,8 @@ class Table {
     Space space;
   };
 
-  void add_batch(const KeyBatch& keys, RowBatch& rows, uint32_t stamp);
+  void add_batch(const KeyBatch& keys, RowBatch& rows);
+  void add_row_by_row(const KeyBatch& keys, RowBatch& rows);
   uint64_t bytes_with(const std::vector<size_t>& more) const;
   uint64_t bytes_after(const KeyBatch& keys) const;
   void make_room(const KeyBatch& keys);

@@ -51,7 +51,8 @@ struct Adam {
   template <class D, class V>
   static HWY_INLINE void step(const Updater& u, D d, V g, V& w, V& mean, V& squares) {
     mean = hn::MulAdd(hn::Set(d, u.beta1), mean, hn::Mul(hn::Set(d, 1 - u.beta1), g));
-    squares = hn::MulAdd(hn::Set(d, u.beta2), squares, hn::Mul(hn::Set(d, 1 - u.beta2), hn::Mul(g, g)));
+    squares =
+        hn::MulAdd(hn::Set(d, u.beta2), squares, hn::Mul(hn::Set(d, 1 - u.beta2), hn::Mul(g, g)));
     const V scale = hn::Add(hn::Sqrt(squares), hn::Set(d, u.epsilon));
     w = hn::NegMulAdd(hn::Set(d, u.learning_rate), hn::Div(mean, scale), w);
   }
@@ -147,8 +148,9 @@ void rows_kernel(const Updater& updater, Segment segment, std::span<float* const
 }
 
 void scalars_kernel(const Updater& updater, std::span<float* const> rows, float gradient) {
-  with_rule(updater.kind,
-            [&](auto rule) HWY_ATTR { update_scalars_by<decltype(rule)>(updater, rows, gradient); });
+  with_rule(updater.kind, [&](auto rule) HWY_ATTR {
+    update_scalars_by<decltype(rule)>(updater, rows, gradient);
+  });
 }
 
 }  // namespace tidemill::sparse::HWY_NAMESPACE

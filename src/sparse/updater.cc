@@ -31,16 +31,26 @@ const std::array<Rule, 5>& rules() {
   static const std::array<Rule, 5> kRules = {{
       {"sgd", 0, {kRate}},
       {"adagrad", 1, {kRate, {"epsilon", &Updater::epsilon}, kL2}},
-      {"adam", 2, {kRate, {"beta1", &Updater::beta1, true, 1}, {"beta2", &Updater::beta2, true, 1},
-                   {"epsilon", &Updater::epsilon, false}}},
-      {"ftrl", 2, {{"alpha", &Updater::learning_rate, false}, {"beta", &Updater::beta},
-                   {"l1", &Updater::l1}, kL2}},
+      {"adam",
+       2,
+       {kRate,
+        {"beta1", &Updater::beta1, true, 1},
+        {"beta2", &Updater::beta2, true, 1},
+        {"epsilon", &Updater::epsilon, false}}},
+      {"ftrl",
+       2,
+       {{"alpha", &Updater::learning_rate, false},
+        {"beta", &Updater::beta},
+        {"l1", &Updater::l1},
+        kL2}},
       {"ema", 0, {{"momentum", &Updater::momentum, true, std::nextafter(1.0F, 2.0F)}}},
   }};
   return kRules;
 }
 
-const Rule& rule_of(const Updater& updater) { return rules().at(static_cast<size_t>(updater.kind)); }
+const Rule& rule_of(const Updater& updater) {
+  return rules().at(static_cast<size_t>(updater.kind));
+}
 
 template <class Choices>
 const auto& choose(const Choices& choices, std::string_view name, std::string_view what) {
@@ -62,7 +72,8 @@ std::string Updater::to_string() const {
   std::string text(name());
   char separator = ':';
   for (const Setting& setting : rule_of(*this).settings) {
-    text += fmt::format("{}{}={}", std::exchange(separator, ','), setting.name, this->*setting.member);
+    text +=
+        fmt::format("{}{}={}", std::exchange(separator, ','), setting.name, this->*setting.member);
   }
   return text;
 }

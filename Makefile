@@ -1,0 +1,99 @@
+# Every target installs what it needs: Debian packages with apt-get, and the rest into .venv.
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 5
+
+BIN := .venv/bin
+SOURCES := $(shell find CMakeLists.txt cmake src python -name __pycache__ -prune -o -print)
+CXX_FILES := $(shell find src tests -name '*.cc' -o -name '*.h')
+CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+.PHONY: setup demo check test unit sanitize fuzz lint format bench wheel clean
+.NOTPARALLEL:
+.SECONDARY:
+
+setup: .venv/tidemill.stamp
+
+demo: setup .venv/demo.stamp
+	$(BIN)/python examples/movielens.py build/demo
+
+check: unit .venv/test.stamp
+	$(BIN)/pytest -m "not slow"
+
+test: unit sanitize fuzz wheel .venv/test.stamp .venv/demo.stamp
+	scripts/install-services.sh
+	$(BIN)/pytest
+
+unit: setup build/tests/build.ninja
+	cmake --build build/tests
+	ctest --test-dir build/tests --output-on-failure -j $(JOBS)
+
+# Learners share table rows without locks on purpose, so the thread sanitizer leaves out `model`.
+# Sanitizers of GCC 12's age cannot start under a newer kernel's address randomisation.
+sanitize: .venv/tools.stamp
+	$(CONFIGURE) -B build/asan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=address,undefined
+	cmake --build build/asan
+	setarch -R ctest --test-dir build/asan --output-on-failure -j $(JOBS)
+	$(CONFIGURE) -B build/tsan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=thread
+	cmake --build build/tsan --target base_test sparse_test
+	setarch -R ctest --test-dir build/tsan --output-on-failure -j $(JOBS) -R 'base|sparse'
+
+fuzz: .venv/tools.stamp
+	$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DTIDEMILL_FUZZ=ON \
+	  -DTIDEMILL_SANITIZE=fuzzer-no-link,address,undefined -DFUZZ_SECONDS=$(FUZZ_SECONDS)
+	cmake --build build/fuzz
+	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS)
+
+lint: .venv/lint.stamp .venv/tools.stamp
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(CONFIGURE) -B build/lint -DTIDEMILL_FRONTS=ON -DTIDEMILL_TESTS=ON -DTIDEMILL_FUZZ=ON
+	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
+
+format: .venv/lint.stamp
+	$(BIN)/ruff check --quiet --select I --fix .
+	$(BIN)/ruff format --quiet .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: setup .venv/tools.stamp .venv/bench.stamp
+	$(BIN)/python -m bench $(SUITES)
+
+# Arrow's libraries come with pyarrow, so they stay out of the wheel.
+wheel: .venv/build.stamp .venv/wheel.stamp
+	rm -rf build/unrepaired dist
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir=build/wheel -w build/unrepaired .
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair -w dist \
+	  --exclude 'libarrow*' --exclude 'libparquet*' build/unrepaired/*.whl
+
+clean:
+	rm -rf .venv build dist
+
+.venv/pyvenv.cfg: scripts/build-packages.txt
+	scripts/install-packages.sh $<
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: set PYTHON=")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=25.1'
+
+# A dependency group of pyproject.toml.
+.venv/%.stamp: .venv/pyvenv.cfg pyproject.toml
+	@echo "Installing the '$*' group of pyproject.toml into .venv"
+	$(BIN)/pip install --quiet --group $*
+	touch $@
+
+.venv/tools.stamp: .venv/build.stamp scripts/test-packages.txt
+	scripts/install-packages.sh scripts/test-packages.txt
+	touch $@
+
+.venv/tidemill.stamp: .venv/build.stamp $(SOURCES)
+	@echo "Building Tidemill into .venv; the first time takes a few minutes"
+	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev -Cinstall.strip=false -e .
+	touch $@
+
+build/tests/build.ninja: .venv/tools.stamp
+	$(CONFIGURE) -B build/tests -DCMAKE_BUILD_TYPE=Release -DTIDEMILL_TESTS=ON

@@ -1,0 +1,12 @@
+set(FUZZ_SECONDS 5 CACHE STRING "How long ctest runs each fuzzer")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_include_directories(${name} PRIVATE ..)
+  target_link_libraries(${name} PRIVATE tidemill_io tidemill_sparse)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  add_test(NAME ${name} COMMAND ${name} -seed=1 -max_len=1024 -max_total_time=${FUZZ_SECONDS}
+    -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.dict)
+endforeach()
