@@ -85,8 +85,9 @@ def compare(case: Case, rounds: int) -> bool:
         verdict = ""
         if contender in case.ours and case.target is not None:
             verdict = f"  target {case.target:.2f}: {'met' if ratio >= case.target else 'MISSED'}"
+        seconds = statistics.median(contender.seconds)
         print(
-            f"  {contender.name:36}{contender.rows:>11,}{statistics.median(contender.seconds):>9.2f}"
+            f"  {contender.name:36}{contender.rows:>11,}{seconds:>9.2f}"
             f"{contender.rate:>11,.0f}{answers[contender.name]:>9.4f}{ratio:>7.2f}x{verdict}",
             flush=True,
         )

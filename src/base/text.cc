@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -70,6 +71,27 @@ std::optional<double> parse_number(std::string_view text) {
   const auto parsed = std::from_chars(std::to_address(text.begin()), end, value);
   if (parsed.ec != std::errc() || parsed.ptr != end) return std::nullopt;
   return value;
+}
+
+std::optional<std::string> plain_decimal(std::string_view text, char mark) {
+  const size_t at = text.rfind(mark);
+  if (at == std::string_view::npos || !all_digits(text.substr(at + 1, 1))) return std::nullopt;
+  std::string plain = fmt::format(".{}", text.substr(at + 1));
+  std::string_view whole = text.substr(0, at);
+  while (whole.size() > 4 && all_digits(whole.substr(whole.size() - 3))) {
+    const std::array<std::string_view, 5> separators = {mark == ',' ? "." : ",", " ", "'", "\u00A0",
+                                                        "\u202F"};
+    const std::string_view before = whole.substr(0, whole.size() - 3);
+    const auto* const found =
+        std::ranges::find_if(separators, [&](auto s) { return before.ends_with(s); });
+    if (found == separators.end() || plain.size() > 64) break;
+    plain.insert(0, whole.substr(before.size()));
+    whole = before.substr(0, before.size() - found->size());
+  }
+  plain.insert(0, whole);
+  if (!all_digits(whole.substr(whole.starts_with('-') ? 1 : 0)) || !parse_number(plain))
+    return std::nullopt;
+  return plain;
 }
 
 std::string number_text(double number) { return shortest_text(number); }

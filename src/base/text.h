@@ -21,6 +21,10 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // The whole of `text` as a decimal number, whatever the locale.
 std::optional<double> parse_number(std::string_view text);
 
+// A number as a spreadsheet formats it, in plain form: 1.234,5 and 1 234,5 give 1234.5 if `mark` is
+// a comma. Without a fraction, separators are ambiguous, and the result is nothing.
+std::optional<std::string> plain_decimal(std::string_view text, char mark);
+
 // A whole number's digits (5.0 gives "5"), or else the shortest text that reads back as `number`.
 // NaN gives "".
 std::string number_text(double number);

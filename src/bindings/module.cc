@@ -87,6 +87,7 @@ void bind_options(nb::module_& module) {
       .def_rw("header", &DataOptions::header)
       .def_rw("column_names", &DataOptions::column_names)
       .def_rw("delimiter", &DataOptions::delimiter)
+      .def_rw("quoting", &DataOptions::quoting)
       .def_rw("threads", &DataOptions::threads);
   nb::class_<EvaluateOptions, DataOptions>(module, "EvaluateOptions")
       .def(nb::init<>())

@@ -47,6 +47,12 @@ void add_data(CLI::App& parser, Common& command, model::DataOptions& options) {
       "Names for data without a header: INDEX NAME or NAME on each line");
   add(parser, "--delimiter", options.delimiter, "CHAR",
       "The separator, if it is not found by itself");
+  parser.add_flag_callback(
+      "--no-quoting", [&options] { options.quoting = false; },
+      "Quotes in delimited text are plain characters");
+  parser.add_flag_callback(
+      "--quoting", [&options] { options.quoting = true; },
+      "Cells may be quoted, though they were not in the model's data");
   add(parser, "--threads", options.threads, "N", "Threads to use (default: every core)");
 }
 

@@ -42,10 +42,10 @@ Names lower_names(const std::vector<std::string>& names) {
   return result;
 }
 
-Reading read_with(char delimiter, std::string_view text, bool whole_file) {
+Reading read_with(Dialect dialect, std::string_view text, bool whole_file) {
   Tokens tokens;
-  tokenize(text, delimiter, tokens);
-  Reading reading{delimiter};
+  tokenize(text, dialect, tokens);
+  Reading reading{dialect.delimiter};
   std::map<size_t, size_t> widths;
   for (size_t r = 0; r < tokens.record_count() && reading.records.size() < kRecordsExamined; ++r) {
     Record record{.end = tokens.starts[tokens.records[r + 1]]};
@@ -53,7 +53,8 @@ Reading read_with(char delimiter, std::string_view text, bool whole_file) {
     // One cell past the limit is enough to refuse the file.
     for (size_t c = 0; c < std::min<size_t>(tokens.width(r), kMaxColumns + 1); ++c) {
       const std::string_view cell = tokens.cell(text, tokens.records[r] + c);
-      record.cells.emplace_back(trim(cell.starts_with('"') ? unquote(cell) : std::string(cell)));
+      const bool quoted = dialect.quoting && cell.starts_with('"');
+      record.cells.emplace_back(trim(quoted ? unquote(cell) : std::string(cell)));
     }
     if (record.cells.size() == 1 && record.filled() == 0) continue;
     const size_t count = ++widths[record.cells.size()];
@@ -99,7 +100,7 @@ CsvLayout find_csv_layout(std::string_view head, bool whole_file, const ReadOpti
   Reading best;
   for (const char delimiter :
        options.delimiter ? std::string(1, *options.delimiter) : std::string(kDelimiters)) {
-    Reading reading = read_with(delimiter, head, whole_file);
+    Reading reading = read_with({delimiter, options.quoting}, head, whole_file);
     if (reading.records.empty()) continue;
     if (best.records.empty() ||
         plausibility(reading, options, expected) > plausibility(best, options, expected)) {

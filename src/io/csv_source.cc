@@ -12,21 +12,11 @@
 namespace tidemill::io {
 namespace {
 
-// Spreadsheets separate with semicolons where the comma is the decimal mark.
-bool has_decimal_comma(std::string_view cell) {
-  if (cell.starts_with('-')) cell.remove_prefix(1);
-  const size_t comma = cell.find(',');
-  if (comma == std::string_view::npos || !all_digits(cell.substr(0, comma))) return false;
-  const std::string_view fraction = cell.substr(comma + 1);
-  const size_t exponent = std::min(fraction.find_first_of("eE"), fraction.size());
-  return all_digits(fraction.substr(0, exponent)) && parse_number(fraction).has_value();
-}
-
 class CsvDecoder {
  public:
   CsvDecoder(const CsvLayout& layout, const std::string& name, const ReadOptions& options)
       : origin_(std::make_shared<Origin>(Origin{name, layout.columns})),
-        delimiter_(layout.delimiter),
+        dialect_{layout.delimiter, options.quoting},
         skip_empty_rows_(contains_ignoring_case(layout.columns, options.never_empty)) {
     arrow::FieldVector fields;
     for (uint32_t column = 0; column < layout.columns.size(); ++column) {
@@ -37,12 +27,16 @@ class CsvDecoder {
     schema_ = arrow::schema(std::move(fields));
   }
 
-  char delimiter() const { return delimiter_; }
+  Dialect dialect() const { return dialect_; }
 
   Batch decode(const TextBlock& block) const {
     block.require_utf8(origin_->name);
     thread_local Tokens tokens;
-    tokenize(block.text, delimiter_, tokens);
+    tokenize(block.text, dialect_, tokens);
+    if (const auto quote = tokens.stray_quote ? tokens.stray_quote : tokens.open_quote) {
+      fail("{}, line {}: a quote is never closed; {}", origin_->name, block.line_at(*quote),
+           kQuotingHint);
+    }
     std::vector<uint32_t> rows = find_rows(block, tokens);
     arrow::ArrayDataVector columns;
     columns.reserve(wanted_.size());
@@ -77,10 +71,6 @@ class CsvDecoder {
       }
       rows.push_back(first);
     }
-    if (tokens.open_quote) {
-      fail("{}, line {}: a quote is never closed", origin_->name,
-           block.line_at(*tokens.open_quote));
-    }
     return rows;
   }
 
@@ -89,7 +79,7 @@ class CsvDecoder {
     const int64_t count = std::ssize(rows);
     const char* const text = block.text.data();
     TextColumn column(count, block.buffer);
-    const bool verbatim = !block.has_quote && delimiter_ != ';';
+    const bool verbatim = !block.has_quote && dialect_.delimiter != ';';
     for (int64_t row = 0; row < count; ++row) {
       const uint32_t start = starts[rows[row]];
       const uint32_t size = starts[rows[row] + 1] - 1 - start;
@@ -105,24 +95,23 @@ class CsvDecoder {
   void set_with_care(TextColumn& column, int64_t row, const char* text, uint32_t start,
                      uint32_t size) const {
     std::string_view cell(text + start, size);
-    if (cell.starts_with('"')) {
+    if (dialect_.quoting && cell.starts_with('"')) {
       if (cell.find('"', 1) != size - 1) {
         column.set_copy(row, unquote(cell));
         return;
       }
       cell = {text + ++start, size -= 2};
     }
-    if (delimiter_ == ';' && has_decimal_comma(cell)) {
-      std::string number(cell);
-      number[number.find(',')] = '.';
-      column.set_copy(row, number);
+    // Spreadsheets separate with semicolons where the comma is the decimal mark.
+    if (const auto number = dialect_.delimiter == ';' ? plain_decimal(cell, ',') : std::nullopt) {
+      column.set_copy(row, *number);
     } else {
       column.set_from_block(row, text, start, size);
     }
   }
 
   std::shared_ptr<const Origin> origin_;
-  char delimiter_;
+  Dialect dialect_;
   bool skip_empty_rows_;
   std::vector<uint32_t> wanted_;
   std::shared_ptr<arrow::Schema> schema_;
@@ -134,7 +123,7 @@ class CsvSource final : public Source {
       : blocks_(std::move(blocks)), decoder_(std::move(decoder)) {}
 
   Piece next() override {
-    std::optional<TextBlock> block = blocks_.next(decoder_->delimiter());
+    std::optional<TextBlock> block = blocks_.next(decoder_->dialect());
     // A file with only a header still has columns to check.
     if (std::exchange(first_, false) && !block) block = TextBlock{.text = ""};
     if (!block) return {};
@@ -161,7 +150,8 @@ std::unique_ptr<Source> open_csv(TextBlocks blocks, const std::string& name,
   const CsvLayout layout = find_csv_layout(head, head.size() < size, options, name);
   if (layout.columns.empty()) {
     if (head.size() < size && trim(head).empty()) return nullptr;
-    fail("{}: no row ends in the first {} bytes; is a quote left open?", name, head.size());
+    fail("{}: no row ends in the first {} bytes; a quote may be left open; {}", name, head.size(),
+         kQuotingHint);
   }
   TextBlock{.text = head.substr(0, layout.data_offset)}.require_utf8(name);
   blocks.skip(layout.data_offset);

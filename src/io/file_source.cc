@@ -36,7 +36,10 @@ void refuse_other_formats(std::string_view start, const std::string& name) {
     fail("{} is a zip file or a workbook; unpack it, or save it as CSV", name);
   }
   if (start.find('\0') != std::string_view::npos) {
-    fail("{} is not CSV, JSON lines or Parquet, plain or compressed with gzip or zstd", name);
+    fail(
+        "{} has NUL bytes: it is not CSV, JSON lines or Parquet, plain or compressed with gzip or "
+        "zstd",
+        name);
   }
   const std::string_view text = trim(start);
   if (text.starts_with('[') && trim(text.substr(1)).starts_with('{')) {

@@ -41,7 +41,7 @@ class JsonSource final : public Source {
       : blocks_(std::move(blocks)), name_(std::move(name)), wanted_(options.wanted) {}
 
   Piece next() override {
-    std::optional<TextBlock> block = blocks_.next(std::nullopt);
+    std::optional<TextBlock> block = blocks_.next({.quoting = false});
     if (!block) return {};
     return [block = std::move(*block), name = name_, wanted = wanted_] {
       return decode(block, name, wanted);

@@ -16,6 +16,8 @@ struct ReadOptions {
   bool header = true;
   // Found from the first lines if not given.
   std::optional<char> delimiter;
+  // If false, a quote is a character like any other.
+  bool quoting = true;
   // Names by position, for data that has none. Further columns are _c0, _c1, ... by their position.
   std::vector<std::string> names;
   // Refuse data that has no names of its own and more columns than `names`.

@@ -8,7 +8,6 @@
 
 #include "base/arrow_status.h"
 #include "base/text.h"
-#include "io/text_scan.h"
 
 namespace tidemill::io {
 namespace {
@@ -56,10 +55,10 @@ void TextBlocks::skip(size_t size) {
   ahead_.erase(0, size);
 }
 
-size_t TextBlocks::whole_lines(std::string_view text, std::optional<char> quoted_delimiter) const {
+size_t TextBlocks::whole_lines(std::string_view text, Dialect dialect) const {
   auto options = arrow::csv::ParseOptions::Defaults();
-  options.delimiter = quoted_delimiter.value_or(',');
-  options.newlines_in_values = quoted_delimiter.has_value();
+  options.delimiter = dialect.delimiter;
+  options.newlines_in_values = dialect.quoting;
   std::shared_ptr<arrow::Buffer> whole;
   std::shared_ptr<arrow::Buffer> rest;
   const auto chunker = arrow::csv::MakeChunker(options);
@@ -67,7 +66,7 @@ size_t TextBlocks::whole_lines(std::string_view text, std::optional<char> quoted
   return whole->size();
 }
 
-std::optional<TextBlock> TextBlocks::next(std::optional<char> delimiter) {
+std::optional<TextBlock> TextBlocks::next(Dialect dialect) {
   for (size_t size = ahead_.size() + block_bytes_;; size *= 2) {
     size = std::min(size, kMaxRowBytes);
     TextBlock block{.first_line = line_};
@@ -80,12 +79,12 @@ std::optional<TextBlock> TextBlocks::next(std::optional<char> delimiter) {
 
     const std::string_view text(data, filled);
     const TextSurvey found = survey(text);
+    block.has_quote = found.has_quote && dialect.quoting;
     const size_t whole =
-        filled < size ? filled : whole_lines(text, found.has_quote ? delimiter : std::nullopt);
+        filled < size ? filled : whole_lines(text, {dialect.delimiter, block.has_quote});
     ahead_ = text.substr(whole);
     if (whole > 0) {
       block.text = text.substr(0, whole);
-      block.has_quote = found.has_quote;
       const int64_t lines = count_lines(block.text, found.newlines - survey(ahead_).newlines);
       line_ += lines;
       block_bytes_ = std::clamp(whole / std::max<size_t>(lines, 1) * kLinesPerBlock, kSmallestBlock,
@@ -94,7 +93,7 @@ std::optional<TextBlock> TextBlocks::next(std::optional<char> delimiter) {
     }
     if (size >= kMaxRowBytes) {
       fail("{}, line {}: the row is longer than the limit of 16 MiB{}", name_, line_,
-           found.has_quote && delimiter ? "; is a quote left open?" : "");
+           block.has_quote ? fmt::format("; {}", kQuotingHint) : "");
     }
   }
 }

@@ -9,9 +9,12 @@
 #include <string>
 #include <string_view>
 
+#include "io/text_scan.h"
+
 namespace tidemill::io {
 
 constexpr size_t kMaxRowBytes = 16 << 20;
+constexpr std::string_view kQuotingHint = "if quotes are plain text in this file, turn quoting off";
 
 // Whole lines of a text file, followed by kTextPadding readable bytes.
 struct TextBlock {
@@ -32,11 +35,11 @@ class TextBlocks {
   // The next `size` bytes, or fewer at the end, left in place. Valid until the next call.
   std::string_view peek(size_t size);
   void skip(size_t size);
-  // With a `delimiter`, newlines in quoted cells do not end a line. Returns nothing at the end.
-  std::optional<TextBlock> next(std::optional<char> delimiter);
+  // Newlines in quoted cells do not end a line. Returns nothing at the end.
+  std::optional<TextBlock> next(Dialect dialect);
 
  private:
-  size_t whole_lines(std::string_view text, std::optional<char> quoted_delimiter) const;
+  size_t whole_lines(std::string_view text, Dialect dialect) const;
 
   std::shared_ptr<arrow::io::InputStream> stream_;
   std::string name_;

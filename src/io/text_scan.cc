@@ -47,16 +47,24 @@ struct Quoting {
   uint32_t opened_at = 0;
   uint32_t reopens_at = 0;  // Just after a closing quote, where a second one is an escaped quote.
 
-  uint64_t inside_bits(const char* text, uint32_t base, uint64_t quotes, char delimiter) {
+  std::optional<uint32_t> stray;
+
+  uint64_t inside_bits(std::string_view text, uint32_t base, uint64_t quotes, char delimiter) {
+    const auto ends_cell = [&](char c)
+                               HWY_ATTR { return c == delimiter || c == '\n' || c == '\r'; };
     uint64_t bits = inside ? ~uint64_t{0} : 0;
     for (; quotes != 0; quotes &= quotes - 1) {
       const int bit = __builtin_ctzll(quotes);
       const uint32_t at = base + bit;
       if (inside) {
         reopens_at = at + 1;
+        if (!stray && reopens_at < text.size() && text[reopens_at] != '"' &&
+            !ends_cell(text[reopens_at]) &&
+            text.substr(opened_at, at - opened_at).find('\n') != std::string_view::npos) {
+          stray = opened_at;
+        }
       } else if (at != reopens_at) {
-        const char before = text[at - 1];
-        if (before != delimiter && before != '\n' && before != '\r') continue;
+        if (!ends_cell(text[at - 1])) continue;
         opened_at = at;
       }
       inside = !inside;
@@ -80,7 +88,8 @@ HWY_INLINE void write_positions(uint64_t bits, int count, uint32_t first, uint32
   for (int from = 12; from < count; from += 4) write_four(from);
 }
 
-void tokenize_text(std::string_view text, char delimiter, Tokens& tokens) {
+void tokenize_text(std::string_view text, Dialect dialect, Tokens& tokens) {
+  const char delimiter = dialect.delimiter;
   const auto size = static_cast<uint32_t>(text.size());
   if (tokens.starts.size() < size + 2 * kStep) tokens.starts.resize(size + 2 * kStep);
   uint32_t* const starts = tokens.starts.data();
@@ -91,9 +100,9 @@ void tokenize_text(std::string_view text, char delimiter, Tokens& tokens) {
   for (uint32_t base = 0; base < size; base += kStep) {
     const char* const at = text.data() + base;
     uint64_t live = size - base < kStep ? (uint64_t{1} << (size - base)) - 1 : ~uint64_t{0};
-    const uint64_t quotes = bits_equal(at, '"') & live;
+    const uint64_t quotes = dialect.quoting ? bits_equal(at, '"') & live : 0;
     if (quotes != 0 || quoting.inside) {
-      live &= ~quoting.inside_bits(text.data(), base, quotes, delimiter);
+      live &= ~quoting.inside_bits(text, base, quotes, delimiter);
     }
     uint64_t line_ends = (bits_equal(at, '\n') | bits_equal(at, '\r')) & live;
     const uint64_t ends = line_ends | (bits_equal(at, delimiter) & live);
@@ -104,6 +113,7 @@ void tokenize_text(std::string_view text, char delimiter, Tokens& tokens) {
     }
     cells += count;
   }
+  tokens.stray_quote = quoting.stray;
   tokens.open_quote = quoting.inside ? std::optional(quoting.opened_at) : std::nullopt;
   if (!quoting.inside && starts[tokens.records.back()] < size) {
     starts[++cells] = size + 1;
@@ -122,8 +132,8 @@ HWY_EXPORT(tokenize_text);
 
 TextSurvey survey(std::string_view text) { return HWY_DYNAMIC_DISPATCH(survey_text)(text); }
 
-void tokenize(std::string_view text, char delimiter, Tokens& tokens) {
-  HWY_DYNAMIC_DISPATCH(tokenize_text)(text, delimiter, tokens);
+void tokenize(std::string_view text, Dialect dialect, Tokens& tokens) {
+  HWY_DYNAMIC_DISPATCH(tokenize_text)(text, dialect, tokens);
 }
 
 }  // namespace tidemill::io

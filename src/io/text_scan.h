@@ -18,6 +18,11 @@ struct TextSurvey {
 
 TextSurvey survey(std::string_view text);
 
+struct Dialect {
+  char delimiter = ',';
+  bool quoting = true;
+};
+
 // Where the cells and records of delimited text are. Cells keep their quotes. CR and LF each end a
 // record, so CRLF gives an extra blank one.
 struct Tokens {
@@ -27,6 +32,8 @@ struct Tokens {
   std::vector<uint32_t> records;
   // The position of a quote that never closes. Its record is left out.
   std::optional<uint32_t> open_quote;
+  // The first quote that closes on a later line, in the middle of a cell. It has swallowed rows.
+  std::optional<uint32_t> stray_quote;
 
   size_t record_count() const { return records.size() - 1; }
   uint32_t width(size_t record) const { return records[record + 1] - records[record]; }
@@ -36,6 +43,6 @@ struct Tokens {
 };
 
 // Follows Arrow's dialect: a quote is special only at the start of a cell, and is doubled inside.
-void tokenize(std::string_view text, char delimiter, Tokens& tokens);
+void tokenize(std::string_view text, Dialect dialect, Tokens& tokens);
 
 }  // namespace tidemill::io

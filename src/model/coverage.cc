@@ -10,6 +10,7 @@ void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, u
     coverage[f].missing_rows += rows - keys.features[f].rows_with_keys();
     coverage[f].values += keys.features[f].size();
     coverage[f].unseen_values += found[f].unseen;
+    coverage[f].fractions += keys.features[f].fractions;
     coverage[f].capped_rows += keys.features[f].capped_rows;
   }
 }

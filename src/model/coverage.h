@@ -15,6 +15,8 @@ struct FeatureCoverage {
   uint64_t unseen_values = 0;
   // Rows whose cross was cut at sparse::kMaxCrossKeys.
   uint64_t capped_rows = 0;
+  // Values with fractions that were not bucketed. Not stored.
+  uint64_t fractions = 0;
 };
 
 using Coverage = std::vector<FeatureCoverage>;

@@ -95,6 +95,7 @@ class Evaluator {
     while (scorers.size() < models_.size()) scorers.emplace_back(*models_[scorers.size()]);
     const Outcomes outcomes = read_outcomes(batch);
     std::vector<std::span<const float>> logits;
+    logits.reserve(scorers.size());
     for (Scorer& scorer : scorers) logits.push_back(scorer.logits(batch));
     // In order, so that sums come out the same on any number of threads.
     turn.in_order([&] {

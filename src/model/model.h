@@ -24,6 +24,7 @@ struct DataLayout {
   std::vector<std::string> columns;
   bool header = true;
   std::optional<char> delimiter;
+  bool quoting = true;
 };
 
 // Settings that a continued run keeps unless it is given others.

@@ -43,6 +43,7 @@ void members(M& model, Visit visit) {
   visit("columns", model.layout.columns);
   visit("header", model.layout.header);
   visit("delimiter", model.layout.delimiter);
+  visit("quoting", model.layout.quoting);
   visit("bias", model.bias.learned);
   visit("bias_offset", model.bias.offset);
   visit("bias_correction", model.bias.correction);

@@ -33,6 +33,7 @@ io::ReadOptions read_options(const DataLayout& trained, const DataOptions& optio
                              const std::vector<std::string>& columns) {
   io::ReadOptions read{.header = options.header.value_or(trained.header),
                        .delimiter = trained.delimiter,
+                       .quoting = options.quoting.value_or(trained.quoting),
                        .names = trained.columns,
                        .names_are_complete = !trained.columns.empty(),
                        .optional_names = {trained.label, trained.weight},

@@ -25,6 +25,7 @@ struct DataOptions {
   std::optional<bool> header;
   SchemaText column_names;
   std::optional<std::string> delimiter;
+  std::optional<bool> quoting;
   int threads = 0;
 };
 

@@ -81,7 +81,8 @@ Start start_new(const io::Dataset& data, const TrainOptions& options, Progress& 
   layout = {.label = resolve_column(origin, layout.label, read.header),
             .columns = origin.columns,
             .header = read.header,
-            .delimiter = read.delimiter};
+            .delimiter = read.delimiter,
+            .quoting = read.quoting};
   if (!options.weight.value_or("").empty()) {
     layout.weight = resolve_column(origin, options.weight.value_or(""), read.header);
   }
@@ -136,15 +137,10 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   auto source = open_with_columns(data, read, columns, progress);
   const io::Origin origin = origin_with_rows(*source, data);
 
-  std::vector<std::string> added = origin.columns;
-  std::erase_if(added, [&](const std::string& name) {
-    return contains_ignoring_case(layout.columns, name) || contains_ignoring_case(columns, name);
-  });
-  if (!added.empty())
-    progress.note("New columns, which this model does not use: " + list_names(added));
   if (options.column_names.given()) layout.columns = origin.columns;
   layout.header = read.header;
   layout.delimiter = read.delimiter;
+  layout.quoting = read.quoting;
 
   const bool in_place =
       options.out && current_generation(io::Location(*options.out)) == checkpoint.generation;
@@ -159,7 +155,7 @@ uint64_t expire_keys(Model& model) {
   return model.table.expire_before(model.runs[model.runs.size() - 1 - *age].first_stamp);
 }
 
-void note_outcome(const Model& model, Progress& progress) {
+void note_outcome(const Model& model, const TrainOptions& options, Progress& progress) {
   const Run& run = model.runs.back();
   if (run.keys_evicted > 0) {
     progress.note(fmt::format("Evicted the {} stalest keys to stay under {}.",
@@ -171,10 +167,17 @@ void note_outcome(const Model& model, Progress& progress) {
         fmt::format("Every row has the same label in column {}.", quote(model.layout.label)));
   }
   for (size_t f = 0; f < run.coverage.size(); ++f) {
+    const std::string name = model.schema.features[f].name();
+    if (!options.from && 10 * run.coverage[f].fractions > run.coverage[f].values &&
+        !contains_ignoring_case(options.categorical, name)) {
+      progress.note(
+          fmt::format("{} is keyed by value, though many values have fractions; name it in numeric "
+                      "to bucket them.",
+                      quote(name)));
+    }
     if (run.coverage[f].capped_rows == 0) continue;
-    progress.note(fmt::format("The cross {} kept only its first {} keys in {} rows.",
-                              model.schema.features[f].name(), sparse::kMaxCrossKeys,
-                              format_count(run.coverage[f].capped_rows)));
+    progress.note(fmt::format("The cross {} kept only its first {} keys in {} rows.", name,
+                              sparse::kMaxCrossKeys, format_count(run.coverage[f].capped_rows)));
   }
 }
 
@@ -228,7 +231,7 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
   done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   if (model.runs.size() > kRunsWithCoverage)
     model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
-  note_outcome(model, progress);
+  note_outcome(model, options, progress);
   if (options.out) save_checkpoint(model, io::Location(*options.out), threads, start.replaces);
   return std::move(start.model);
 }

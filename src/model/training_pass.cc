@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <deque>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "io/scan.h"
 #include "model/targets.h"
 #include "sparse/keyer.h"
@@ -16,6 +18,7 @@ namespace {
 struct Workspace {
   explicit Workspace(const LearnerSpec& spec) : learner(spec) {}
 
+  std::shared_ptr<const io::Origin> origin;
   Learner learner;
   Targets targets;
   sparse::KeyBatch keys;
@@ -54,6 +57,7 @@ class TrainingPass {
 
   void learn(int worker, const io::Batch& batch, io::Turn& turn) {
     Workspace& w = workspaces_[worker];
+    if (batch.origin != w.origin) note_columns(w.origin = batch.origin);
     targets_.read(batch, w.targets);
     uint64_t kept = 0;
     turn.in_order([&] { kept = choose_rows(w); });
@@ -85,7 +89,8 @@ class TrainingPass {
     progress.update(rows_, fraction, quality().to_string());
   }
 
-  void finish() {
+  void finish(Progress& progress) {
+    if (first_epoch_) note_new_columns(progress);
     const Quality seen = quality();
     run_.rows += rows_;
     model_.leveller.positives += seen.positives;
@@ -93,6 +98,25 @@ class TrainingPass {
   }
 
  private:
+  void note_columns(const std::shared_ptr<const io::Origin>& origin) {
+    const std::scoped_lock lock(record_mutex_);
+    for (const std::string& column : origin->columns) {
+      if (columns_met_.size() < io::kMaxColumns) columns_met_.insert(lower(column));
+    }
+  }
+
+  void note_new_columns(Progress& progress) {
+    for (const std::string& column : model_.layout.columns) {
+      columns_met_.erase(lower(column));
+      columns_met_.erase(lower(column.substr(0, column.rfind('.'))));
+    }
+    for (const std::string& other : {model_.layout.label, model_.layout.weight})
+      columns_met_.erase(lower(other));
+    if (columns_met_.empty()) return;
+    progress.note("New columns, which this model does not use: " +
+                  list_names(std::vector(columns_met_.begin(), columns_met_.end())));
+  }
+
   Quality quality() {
     Metrics all;
     for (Workspace& w : workspaces_) {
@@ -136,6 +160,7 @@ class TrainingPass {
       return w.targets.weights[row] * stands_for[static_cast<size_t>(w.targets.labels[row])];
     };
     std::vector<Probe> probes;
+    probes.reserve(w.probe_rows.size());
     for (size_t i = 0; i < w.probe_rows.size(); ++i) {
       probes.push_back({w.probe_logits[i], true_weight(w.probe_rows[i])});
     }
@@ -164,6 +189,7 @@ class TrainingPass {
   uint64_t next_row_;
   std::deque<Workspace> workspaces_;
   std::mutex record_mutex_;
+  std::set<std::string> columns_met_;
   std::atomic<uint64_t> rows_ = 0;
 };
 
@@ -173,7 +199,7 @@ void train_pass(Model& model, io::Source& source, int threads, Run& run, Progres
   TrainingPass pass(model, threads, run);
   io::scan(source, threads, std::bind_front(&TrainingPass::learn, &pass),
            [&](std::optional<double> fraction) { pass.show(progress, fraction); });
-  pass.finish();
+  pass.finish(progress);
 }
 
 }  // namespace tidemill::model

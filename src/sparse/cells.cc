@@ -74,6 +74,8 @@ std::optional<double> to_number(std::string_view text) {
   }
   text = trim(text);
   if (const std::optional<double> number = parse_number(text)) return number;
+  if (const std::optional<std::string> plain = plain_decimal(text, '.'))
+    return parse_number(*plain);
   for (const std::string_view word : {"", "none", "na", "n/a", "#n/a", "<na>", "null", "\\n"}) {
     if (equal_ignoring_case(text, word)) return NAN;
   }

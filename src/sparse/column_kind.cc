@@ -31,18 +31,20 @@ ColumnSurvey::ColumnSurvey(const std::string& name)
 
 void ColumnSurvey::add(const Cells& cells) {
   constexpr int kDatesToCheck = 200;
+  constexpr int64_t kSurelyText = 4000;
   typed_as_time_ |= cells.from_times();
-  if (typed_as_time_ || (!all_numbers_ && !all_times_)) return;
+  if (typed_as_time_ || (others_ > kSurelyText && others_ > numbers_ && !all_times_)) return;
   cells.for_each_text([&](uint32_t, std::string_view text) {
     const std::optional<double> number = to_number(text);
     if (number && std::isnan(*number)) return;
     if (number) {
+      ++numbers_;
       any_fraction_ |= *number != std::trunc(*number) && is_spelled_as_fraction(text);
       // Zero often stands for "never".
       all_times_ &= named_like_a_time_ && (looks_like_unix_time(*number) || *number == 0);
       times_seen_ += *number != 0 ? 1 : 0;
     } else {
-      all_numbers_ = false;
+      ++others_;
       all_times_ = all_times_ && (times_seen_++ >= kDatesToCheck || looks_like_date(text));
     }
   });
@@ -50,7 +52,8 @@ void ColumnSurvey::add(const Cells& cells) {
 
 ColumnKind ColumnSurvey::kind() const {
   if (typed_as_time_ || (all_times_ && times_seen_ > 0)) return ColumnKind::kTimes;
-  return all_numbers_ && any_fraction_ ? ColumnKind::kFractions : ColumnKind::kIds;
+  // A few cells such as #DIV/0! must be reported, and not turn amounts into ids.
+  return any_fraction_ && numbers_ >= 9 * others_ ? ColumnKind::kFractions : ColumnKind::kIds;
 }
 
 }  // namespace tidemill::sparse

@@ -21,7 +21,8 @@ class ColumnSurvey {
   bool named_like_a_time_;
   bool typed_as_time_ = false;
   bool any_fraction_ = false;
-  bool all_numbers_ = true;
+  int64_t numbers_ = 0;
+  int64_t others_ = 0;
   bool all_times_ = true;
   int times_seen_ = 0;
 };

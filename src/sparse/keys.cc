@@ -28,6 +28,7 @@ class KeyWriter {
   KeyWriter(const Cells& cells, FeatureKeys& out) : out_(out) {
     out.multi_valued = cells.from_lists();
     out.capped_rows = 0;
+    out.fractions = 0;
     resize(cells.size());
   }
 
@@ -154,7 +155,12 @@ uint32_t bucket_of(double number) {
 void key_values(const Cells& cells, uint64_t seed, FeatureKeys& out) {
   KeyWriter writer(cells, out);
   if (key_plain_values(cells, seed, out)) return;
-  const auto key_of = [seed](std::string_view value) { return value_key(value, seed); };
+  const auto key_of = [&](std::string_view value) {
+    const size_t point = value.find_first_not_of("-0123456789");
+    out.fractions +=
+        point < value.size() && value[point] == '.' && all_digits(value.substr(point + 1)) ? 1 : 0;
+    return value_key(value, seed);
+  };
   cells.for_each([&]<class Value>(uint32_t row, Value value) {
     if constexpr (std::is_same_v<Value, RawText>) {
       writer.add_cell(row, value.view(), key_of);
@@ -182,7 +188,8 @@ void key_buckets(const Cells& cells, uint64_t seed, std::string_view column, Fea
       writer.add_cell(row, value.view(), [&](std::string_view text) -> std::optional<uint64_t> {
         const std::optional<double> number = to_number(text);
         if (!number) {
-          throw RowError(row, fmt::format("column {} is numeric, but {} is not a number",
+          throw RowError(row, fmt::format("column {} is numeric, but {} is not a number; to key "
+                                          "the column by value, train with it in categorical",
                                           quote(column), quote(text)));
         }
         if (std::isnan(*number)) return std::nullopt;
@@ -199,6 +206,7 @@ void key_buckets(const Cells& cells, uint64_t seed, std::string_view column, Fea
   out.rows.clear();
   out.multi_valued = left.multi_valued || right.multi_valued;
   out.capped_rows = 0;
+  out.fractions = 0;
   for (size_t l = 0, r = 0; l < left.size();) {
     const uint32_t row = left.rows[l];
     while (r < right.size() && right.rows[r] < row) ++r;

@@ -18,6 +18,8 @@ struct FeatureKeys {
   bool multi_valued = false;
   // Rows that had more than kMaxCrossKeys keys, and kept only the first.
   uint32_t capped_rows = 0;
+  // Numbers with fractions that were keyed by value.
+  uint32_t fractions = 0;
 
   size_t size() const { return keys.size(); }
   size_t rows_with_keys() const;

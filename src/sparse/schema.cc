@@ -34,6 +34,7 @@ std::vector<std::string> Schema::columns() const {
 
 std::vector<uint32_t> Schema::spaces() const {
   std::vector<uint32_t> numbers;
+  numbers.reserve(features.size());
   std::map<std::string, uint32_t> by_name;
   for (const Feature& feature : features) {
     numbers.push_back(by_name.try_emplace(feature.space_name(), by_name.size()).first->second);

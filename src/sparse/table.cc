@@ -89,12 +89,11 @@ void Table::add_row_by_row(const KeyBatch& keys, RowBatch& rows) {
     rows[f].rows.resize(feature.size());
     rows[f].unseen = 0;
     auto& order = orders[feature.space];
-    const auto earlier = std::ssize(order);
     for (uint32_t i = 0; i < feature.size(); ++i) order.push_back({feature.rows[i], f, i});
-    std::inplace_merge(order.begin(), order.begin() + earlier, order.end());
   }
   KeyBatch merged;
   for (uint32_t space = 0; space < orders.size(); ++space) {
+    std::ranges::sort(orders[space]);
     merged.features.push_back({.space = space});
     for (const auto& [row, f, i] : orders[space])
       merged.features.back().keys.push_back(keys.features[f].keys[i]);

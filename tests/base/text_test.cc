@@ -39,6 +39,16 @@ TEST(ParseNumber, TakesTheWholeTextOrNothing) {
   }
 }
 
+TEST(PlainDecimal, UndoesOnlyWhatIsUnambiguous) {
+  EXPECT_EQ(plain_decimal("-1.234.567,5", ','), "-1234567.5");
+  EXPECT_EQ(plain_decimal("1\u00A0234,50", ','), "1234.50");
+  EXPECT_EQ(plain_decimal("1,5E-07", ','), "1.5E-07");
+  EXPECT_EQ(plain_decimal("1,234.5", '.'), "1234.5");
+  for (const char* text : {"1.234", "1,2,3", "1.23,4", "a,1", "1,", ",5", "1,5 kg"}) {
+    EXPECT_EQ(plain_decimal(text, ','), std::nullopt) << text;
+  }
+}
+
 TEST(Quote, KeepsControlCharactersOffTheTerminal) {
   EXPECT_EQ(quote("a\x1b[2J\n"), "'a\\x1b[2J\\x0a'");
   EXPECT_TRUE(is_utf8(quote(std::string(59, 'a') + "\xC3\xA9")));

@@ -1,5 +1,10 @@
 set(FUZZ_SECONDS 5 CACHE STRING "How long ctest runs each fuzzer")
 
+if(TIDEMILL_SANITIZE)
+  target_compile_options(tidemill_io PRIVATE
+    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer-ignore.txt)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)

@@ -230,6 +230,22 @@ def test_the_run_says_which_columns_it_buckets_and_leaves_out(clicks, capfd):
     assert "day" in [f["name"] for f in report["features"]]
 
 
+def test_the_run_says_what_the_first_rows_did_not_show(capfd):
+    early = '{"click": 0, "price": 0.0}\n' * 50_000
+    tm.train(write(early + '{"click": 1, "price": 1.5, "coupon": "x"}\n' * 10_000), "click")
+    notes = capfd.readouterr().err
+    assert "New columns, which this model does not use: coupon" in notes
+    assert "'price' is keyed by value, though many values have fractions" in notes
+
+
+def test_stray_quotes_lose_no_rows(cli):
+    data = write('click\tquery\n1\t"red\n0\tshoes\n1\t"blue\n0\that\n')
+    train = ("train", data, "--label", "click", "--out", "model")
+    assert "line 2: a quote is never closed" in cli.error(*train)
+    assert cli.json(*train, "--no-quoting")["keys"] == 4
+    assert len(tm.load("model").predict(data)) == 4
+
+
 GOOD = "click,user,price\n1,a,1.5\n0,b,2.5\n"
 BAD_FILES = {
     "data is empty": "",
@@ -243,6 +259,9 @@ BAD_FILES = {
     "line 30004: column 'price' is numeric, but 'n.a.' is not": GOOD
     + "1,a,2\n" * 30_000
     + "0,a,n.a.\n",
+    "line 4: column 'price' is numeric, but '#DIV/0!' is not": GOOD
+    + "1,a,#DIV/0!\n"
+    + "0,a,1\n" * 20,
     "has no column 'click'; its columns are: clicked, user": "clicked,user\n1,a\n",
     "has 2 columns named 'user'": "click,user,user\n1,a,b\n",
     "no column to learn from": "click\n1\n",

@@ -37,7 +37,10 @@ def test_a_new_venv_trains_a_model(way, root, clicks):
         )
     )
     assert report["progressive"]["auc"] > 0.7
-    code = "import tidemill as tm; print(tm.__file__, len(tm.train('clicks.csv', from_='model').predict('clicks.csv')))"
+    code = (
+        "import tidemill as tm; model = tm.train('clicks.csv', from_='model');"
+        "print(tm.__file__, len(model.predict('clicks.csv')))"
+    )
     location, rows = run("venv/bin/python", "-c", code).split()
     assert "venv/lib" in location
     assert rows == "6000"

@@ -17,7 +17,7 @@ using Records = std::vector<std::vector<std::string>>;
 inline std::optional<Records> our_records(const std::string& text, char delimiter) {
   const std::string padded = text + std::string(kTextPadding, '"');
   Tokens tokens;
-  tokenize(std::string_view(padded).substr(0, text.size()), delimiter, tokens);
+  tokenize(std::string_view(padded).substr(0, text.size()), {delimiter}, tokens);
   if (tokens.open_quote) return std::nullopt;
   Records records;
   for (size_t r = 0; r < tokens.record_count(); ++r) {

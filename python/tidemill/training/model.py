@@ -28,6 +28,7 @@ class Model:
         header: bool | None = None,
         column_names: SchemaLines | None = None,
         delimiter: str | None = None,
+        quoting: bool | None = None,
         threads: int | None = None,
         quiet: bool = False,
     ) -> NDArray[np.float32]:
@@ -37,6 +38,7 @@ class Model:
             header=header,
             column_names=schema_text(column_names),
             delimiter=delimiter,
+            quoting=quoting,
             threads=threads,
         )
         return self._engine.predict(to_dataset(data), options, quiet)
@@ -54,6 +56,7 @@ class Model:
         header: bool | None = None,
         column_names: SchemaLines | None = None,
         delimiter: str | None = None,
+        quoting: bool | None = None,
         threads: int | None = None,
         quiet: bool = False,
     ) -> dict[str, Any]:
@@ -68,6 +71,7 @@ class Model:
             header=header,
             column_names=schema_text(column_names),
             delimiter=delimiter,
+            quoting=quoting,
             threads=threads,
         )
         if baseline is not None and not isinstance(baseline, Model):
