@@ -17,6 +17,11 @@ VW_LOGISTIC = ["-b", "24", "--loss_function", "logistic"]
 VW_FTRL = ["--ftrl", "--ftrl_alpha", "0.07", "--ftrl_beta", "0.1", "--l2", "1"]
 
 
+def _share(files, parts):
+    """Fewer rows, for a peer that would take many minutes. Its AUC is then not comparable."""
+    return ClickFiles(files.folder, files.rows // parts)
+
+
 def _auc_of_ours(files, model):
     return roc_auc_score(files.test_labels, tm.load(model).predict(files.test("tsv"), quiet=True))
 
@@ -75,22 +80,20 @@ def logistic_regression(settings: Settings) -> bool:
 
 def factorization_machine(settings: Settings) -> bool:
     files = ClickFiles(settings.folder, settings.rows)
-    tenth = ClickFiles(settings.folder, settings.rows // 10)
     peers = [
         *_program(files, "xlearn", "fm", "libsvm"),
         *_program(files, "torch", "fm", "npy"),
-        _vw(tenth, "--lrq", ["--lrq", "ff8", "-l", "0.1"]),
+        _vw(_share(files, 100), "--lrq", ["--lrq", "ff8", "-l", "0.1"]),
     ]
     return compare(Case("FM, 8 factors", [_ours(files, "fm")], peers, 2, 0.002), settings.rounds)
 
 
 def field_aware_machine(settings: Settings) -> bool:
     files = ClickFiles(settings.folder, settings.rows)
-    tenth = ClickFiles(settings.folder, settings.rows // 10)
     peers = [
         *_program(files, "xlearn", "ffm", "libffm"),
-        *_program(tenth, "torch", "ffm", "npy"),
-        _vw(tenth, "--lrqfa", ["--lrqfa", f"{LETTERS}4", "-l", "0.1"], "vwfields"),
+        *_program(_share(files, 30), "torch", "ffm", "npy"),
+        _vw(_share(files, 100), "--lrqfa", ["--lrqfa", f"{LETTERS}4", "-l", "0.1"], "vwfields"),
     ]
     return compare(Case("FFM, 4 factors", [_ours(files, "ffm")], peers, 2, 0.002), settings.rounds)
 

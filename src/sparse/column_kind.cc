@@ -43,6 +43,11 @@ void ColumnSurvey::add(const Cells& cells) {
       // Zero often stands for "never".
       all_times_ &= named_like_a_time_ && (looks_like_unix_time(*number) || *number == 0);
       times_seen_ += *number != 0 ? 1 : 0;
+    } else if (plain_decimal(text, ',')) {
+      // 1,234 could be either of two numbers, so keying will stop and ask.
+      ++numbers_;
+      any_fraction_ = true;
+      all_times_ = false;
     } else {
       ++others_;
       all_times_ = all_times_ && (times_seen_++ >= kDatesToCheck || looks_like_date(text));

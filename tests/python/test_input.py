@@ -262,6 +262,7 @@ BAD_FILES = {
     "line 4: column 'price' is numeric, but '#DIV/0!' is not": GOOD
     + "1,a,#DIV/0!\n"
     + "0,a,1\n" * 20,
+    "line 2: column 'price' is numeric, but '1,234' is not": 'click,price\n1,"1,234"\n0,7\n',
     "has no column 'click'; its columns are: clicked, user": "clicked,user\n1,a\n",
     "has 2 columns named 'user'": "click,user,user\n1,a,b\n",
     "no column to learn from": "click\n1\n",

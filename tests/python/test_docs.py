@@ -1,0 +1,25 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tidemill as tm
+from clicks import make_clicks
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/scoring.md"])
+def test_the_examples_run(page, root, clicks):
+    make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)
+    tm.train(clicks, "click", out="model")
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (root / page).read_text(), re.DOTALL)
+    examples = [(kind, code) for kind, code in blocks if code.startswith(("tidemill", "import"))]
+    assert examples
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for kind, code in examples:
+        subprocess.run(
+            [kind, "-Ec" if kind == "python" else "-ec", code],
+            env={**os.environ, "PATH": path},
+            check=True,
+        )
