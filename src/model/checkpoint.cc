@@ -14,6 +14,7 @@ namespace {
 using sparse::Space;
 
 constexpr const char* kDescription = "model.json";
+constexpr const char* kProbeKeys = "probes.bin";
 
 // Consecutive spaces that share a file. Files are written and read in parallel.
 struct Part {
@@ -57,6 +58,34 @@ std::vector<Part> parts_from_json(const Json& json, const sparse::Table& table) 
   return parts;
 }
 
+// Makes room for the keys, which are in a file of `bytes` bytes.
+void probes_from_json(const Json& json, uint64_t bytes, Leveller& leveller) {
+  uint64_t keys_left = bytes / sizeof(Probe().keys[0]);
+  for (const Json& stored : json) {
+    const uint64_t keys = stored.at(3);
+    if (keys > keys_left) fail("its probes do not match {}", kProbeKeys);
+    keys_left -= keys;
+    (leveller.probes[stored.at(0)] = {stored.at(1), stored.at(2)}).keys.resize(keys);
+  }
+}
+
+bool read_probe_keys(const ReadBytes& read, Model& model) {
+  for (auto& [number, probe] : model.leveller.probes) {
+    read(std::as_writable_bytes(std::span(probe.keys)));
+    for (const auto& [feature, key] : probe.keys) {
+      if (feature >= model.spec.features) return false;
+    }
+  }
+  return true;
+}
+
+void write_probe_keys(const Leveller& leveller, const WriteBytes& write) {
+  decltype(Probe::keys) all;
+  for (const auto& [number, probe] : leveller.probes)
+    all.insert(all.end(), probe.keys.begin(), probe.keys.end());
+  write(std::as_bytes(std::span(all)));
+}
+
 std::unique_ptr<Model> read_model(const Generation& generation, int threads) {
   std::string text(generation.file(kDescription).bytes, '\0');
   generation.read(kDescription, [&](const ReadBytes& read) {
@@ -65,13 +94,16 @@ std::unique_ptr<Model> read_model(const Generation& generation, int threads) {
   });
   std::unique_ptr<Model> model;
   std::vector<Part> parts;
+  const uint64_t probe_bytes = generation.file(kProbeKeys).bytes;
   try {
     const Json json = Json::parse(text);
     model = model_from_json(json);
     parts = parts_from_json(json.at("table"), model->table);
+    probes_from_json(json.at("probes"), probe_bytes, model->leveller);
   } catch (const std::exception& error) {
     generation.fail_damaged(kDescription, error.what());
   }
+  generation.read(kProbeKeys, [&](const ReadBytes& read) { return read_probe_keys(read, *model); });
   parallel_for(parts.size(), threads, [&](size_t index) {
     const Part& part = parts[index];
     if (generation.file(part_name(index)).bytes != part.bytes) {
@@ -115,12 +147,17 @@ void save_checkpoint(const Model& model, const io::Location& folder, int threads
       listed.push_back({{"keys", counts.keys}, {"waiting", counts.waiting}});
     }
   }
+  Json& probes = json["probes"] = Json::array();
+  for (const auto& [number, probe] : model.leveller.probes) {
+    probes.push_back({number, probe.logit, probe.weight, probe.keys.size()});
+  }
   const std::string text = to_text(json) + "\n";
 
   GenerationWriter writer(folder, replaces);
   // Threads that wait for the disk leave their cores to the others.
   parallel_for(parts.size() + 1, 2 * thread_count(threads), [&](size_t index) {
     if (index == parts.size()) {
+      writer.write(kProbeKeys, std::bind_front(write_probe_keys, std::cref(model.leveller)));
       writer.write(kDescription,
                    [&](const WriteBytes& write) { write(std::as_bytes(std::span(text))); });
       return;

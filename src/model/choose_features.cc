@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "sparse/cells.h"
 #include "sparse/column_kind.h"
 
@@ -80,13 +81,19 @@ sparse::Schema choose_features(const io::Lookahead& data, const DataLayout& layo
 
   Names times;
   if (schema.features.empty()) {
-    for (const std::string& column : origin.columns) {
+    Names columns = origin.columns;
+    std::erase_if(columns, [&](const std::string& column) {
       // pandas writes its row numbers without a name, or under this one.
       const bool unnamed = column.empty() || column.starts_with("__index_level_");
-      if (unnamed || column == layout.label || column == layout.weight || has(ignored, column))
-        continue;
-      const bool declared = has(schema.numeric, column) || has(categorical, column);
-      const ColumnKind kind = declared ? ColumnKind::kIds : survey_column(data, column);
+      return unnamed || column == layout.label || column == layout.weight || has(ignored, column);
+    });
+    std::vector<ColumnKind> kinds(columns.size(), ColumnKind::kIds);
+    parallel_for(columns.size(), thread_count(options.threads), [&](size_t i) {
+      const bool declared = has(schema.numeric, columns[i]) || has(categorical, columns[i]);
+      if (!declared) kinds[i] = survey_column(data, columns[i]);
+    });
+    for (auto kind_of = kinds.begin(); const std::string& column : columns) {
+      const ColumnKind kind = *kind_of++;
       if (kind == ColumnKind::kTimes) {
         times.push_back(column);
         continue;

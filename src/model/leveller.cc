@@ -85,7 +85,7 @@ void copy_keys(const sparse::KeyBatch& batch, std::span<const uint32_t> rows,
       at = one_each ? feature.rows.begin() + rows[i]
                     : std::lower_bound(at, feature.rows.end(), rows[i]);
       for (; at != feature.rows.end() && *at == rows[i]; ++at) {
-        probes[i].keys.emplace_back(f, feature.keys[at - feature.rows.begin()]);
+        probes[i].keys.push_back({f, feature.keys[at - feature.rows.begin()]});
       }
     }
   }

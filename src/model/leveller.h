@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <span>
@@ -15,7 +16,7 @@ struct Probe {
   float logit = 0;
   float weight = 1;
   // Pairs of a feature's number and a key.
-  std::vector<std::pair<uint16_t, uint64_t>> keys;
+  std::vector<std::array<uint64_t, 2>> keys;
 };
 
 // Steadies the overall level of a model's scores.

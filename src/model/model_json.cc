@@ -148,10 +148,6 @@ Json model_to_json(const Model& model) {
     }
   }
   json["features"] = std::move(features);
-  Json& probes = json["probes"] = Json::array();
-  for (const auto& [number, probe] : model.leveller.probes) {
-    probes.push_back({number, probe.logit, probe.weight, probe.keys});
-  }
   Json& runs = json["runs"] = Json::array();
   for (const Run& run : model.runs) runs.push_back(stored_run(run));
   return json;
@@ -169,13 +165,6 @@ std::unique_ptr<Model> model_from_json(const Json& json) {
   auto model = std::make_unique<Model>(std::move(schema), spec);
   members(*model, Restore{json});
   model->table.set_clock(json.at("clock"));
-  for (const Json& stored : json.at("probes")) {
-    const Probe& probe =
-        model->leveller.probes[stored.at(0)] = {stored.at(1), stored.at(2), stored.at(3)};
-    for (const auto& [feature, key] : probe.keys) {
-      if (feature >= spec.features) fail("a probe has an unknown feature");
-    }
-  }
   for (const Json& run : json.at("runs")) model->runs.push_back(restored_run(run, spec.features));
   if (model->runs.empty()) fail("it has no runs");
   return model;

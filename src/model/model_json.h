@@ -10,7 +10,7 @@ namespace tidemill::model {
 
 using Json = nlohmann::ordered_json;
 
-// All of a model but its table, as a checkpoint stores it.
+// All of a model but its table and probes, as a checkpoint stores it.
 Json model_to_json(const Model& model);
 // The model's table is empty. Throws Error or a JSON exception.
 std::unique_ptr<Model> model_from_json(const Json& json);

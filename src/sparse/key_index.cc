@@ -1,6 +1,7 @@
 #include "sparse/key_index.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 namespace tidemill::sparse {
@@ -24,13 +25,10 @@ size_t KeyIndex::buckets_for(size_t entries) {
   return buckets;
 }
 
-void KeyIndex::allocate(size_t entries) {
-  const size_t count = buckets_for(entries);
-  pages_ = Pages(count * sizeof(Bucket), count * sizeof(Bucket) >= Pages::kHugeSize);
-  bucket_count_ = count;
-  capacity_ = capacity_of(count);
-  size_ = 0;
-}
+KeyIndex::KeyIndex(size_t entries)
+    : bucket_count_(buckets_for(entries)),
+      capacity_(capacity_of(bucket_count_)),
+      pages_(bytes(), bytes() >= Pages::kHugeSize) {}
 
 KeyIndex::Place KeyIndex::probe(uint64_t key) const {
   for (size_t at = home(key);; at = at + 1 == bucket_count_ ? 0 : at + 1) {
@@ -73,7 +71,7 @@ void KeyIndex::append(const Entry& entry) {
 template <class Visit>
 void KeyIndex::for_each_run(const Bucket* buckets, size_t count, Visit visit) {
   constexpr size_t kBucketsPerRun = 1024;
-  std::vector<Entry> run(kBucketsPerRun * Bucket::kWays);
+  std::vector<Entry> run(std::min(count, kBucketsPerRun) * Bucket::kWays);
   for (size_t at = 0; at < count;) {
     size_t size = 0;
     for (const size_t end = std::min(at + kBucketsPerRun, count); at < end; ++at) {
@@ -99,9 +97,15 @@ void KeyIndex::sample(size_t count, const std::function<void(const Entry&)>& vis
 }
 
 void KeyIndex::rebuild(size_t entries, const std::function<void(std::span<Entry>)>& edit) {
-  KeyIndex rebuilt;
-  rebuilt.allocate(entries);
+  KeyIndex rebuilt(entries);
+  size_t ready = 0;
   for_each_run(buckets(), bucket_count_, [&](std::span<Entry> run, size_t buckets_done) {
+    const auto reached =
+        static_cast<size_t>(__uint128_t{rebuilt.bytes()} * buckets_done / bucket_count_);
+    if (reached >= ready) {
+      const size_t end = round_up(reached + 1, Pages::kHugeSize);
+      rebuilt.pages_.populate(std::exchange(ready, end), end);
+    }
     if (edit) edit(run);
     for (const Entry& entry : run) {
       if (entry.value != 0) rebuilt.append(entry);

@@ -25,7 +25,8 @@ class KeyIndex {
     uint32_t& stamp;
   };
 
-  KeyIndex() { allocate(0); }
+  // With room for `entries`.
+  explicit KeyIndex(size_t entries = 0);
 
   size_t size() const { return size_; }
   size_t bytes() const { return bucket_count_ * sizeof(Bucket); }
@@ -58,14 +59,13 @@ class KeyIndex {
   Bucket* buckets() const { return pages_.as<Bucket>(); }
   // Where `key` is, or where it would go.
   Place probe(uint64_t key) const;
-  void allocate(size_t entries);
   void append(const Entry& entry);
   template <class Visit>
   static void for_each_run(const Bucket* buckets, size_t count, Visit visit);
 
+  size_t bucket_count_;
+  size_t capacity_;
   Pages pages_;
-  size_t bucket_count_ = 0;
-  size_t capacity_ = 0;
   size_t size_ = 0;
 };
 

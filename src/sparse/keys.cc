@@ -95,25 +95,27 @@ ShortText short_text(Float number) {
   return static_cast<Float>(whole) == number ? short_text(whole) : kNotShort;
 }
 
-// Keys a column of short, plain values in passes that have no branches. False for any other column.
-[[gnu::flatten]] bool key_plain_values(const Cells& cells, uint64_t seed, FeatureKeys& out) {
+// One for each value of `cells`.
+[[gnu::flatten]] std::span<const ShortText> short_texts(const Cells& cells) {
   thread_local std::vector<ShortText> copies;
-  const size_t count = cells.size();
-  const ShortText* texts = cells.views();
-  if (texts == nullptr) {
-    copies.resize(std::max(copies.size(), count));
-    ShortText* next = copies.data();
-    cells.for_each([&](uint32_t, auto value) { *next++ = short_text(value); });
-    texts = copies.data();
-  }
-  if (!all_plain({texts, count})) return false;
+  if (const ShortText* const views = cells.views()) return {views, cells.size()};
+  copies.resize(std::max(copies.size(), cells.size()));
+  ShortText* next = copies.data();
+  cells.for_each([&](uint32_t, auto value) { *next++ = short_text(value); });
+  return {copies.data(), cells.size()};
+}
 
-  out.keys.resize(count);
-  out.rows.resize(count);
+// Keys short, plain values in passes that have no branches. `owners` has the row of each, or is
+// null if that is its position. False, with `out` untouched, for any other values.
+[[gnu::flatten]] bool key_plain(std::span<const ShortText> texts, const uint32_t* owners,
+                                uint64_t seed, FeatureKeys& out) {
+  if (!all_plain(texts)) return false;
+  out.keys.resize(texts.size());
+  out.rows.resize(texts.size());
   uint64_t* const keys = out.keys.data();
   uint32_t* const rows = out.rows.data();
   size_t size = 0;
-  for (uint32_t i = 0; i < count; ++i) {
+  for (uint32_t i = 0; i < texts.size(); ++i) {
     const ShortText text = texts[i];
     keys[size] = hash(text, seed);
     rows[size] = i;
@@ -121,9 +123,58 @@ ShortText short_text(Float number) {
   }
   out.keys.resize(size);
   out.rows.resize(size);
-  if (const uint32_t* const owners = cells.rows()) {
+  if (owners != nullptr) {
     for (uint32_t& row : out.rows) row = owners[row];
   }
+  return true;
+}
+
+// The length of the value at `text`, or 16 if it is longer. Reads 16 bytes.
+uint32_t value_length(const char* text) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  const auto before_separator = [](uint64_t word) {
+    word ^= kEachByte * kValueSeparator;
+    return static_cast<uint32_t>(std::countr_zero((word - kEachByte) & ~word & kEachByte << 7)) / 8;
+  };
+  const uint32_t first = before_separator(ShortText::read<uint64_t>(text));
+  return first < 8 ? first : 8 + before_separator(ShortText::read<uint64_t>(text + 8));
+}
+
+// As key_plain(), for cells of several values.
+bool key_split_cells(const Cells& cells, uint64_t seed, FeatureKeys& out) {
+  thread_local std::vector<ShortText> texts;
+  thread_local std::vector<uint32_t> owners;
+  std::string padded;
+  size_t count = 0;
+  bool all_short = true;
+  cells.for_each([&]<class Value>(uint32_t row, Value value) {
+    if constexpr (std::is_same_v<Value, RawText>) {
+      if (!all_short) return;
+      padded.assign(value.view()).append(16, kValueSeparator);
+      if (texts.size() < count + value.size) {
+        texts.resize(count + value.size);
+        owners.resize(texts.size());
+      }
+      const char* at = padded.data();
+      ShortText* const first = texts.data() + count;
+      ShortText* next = first;
+      for (const char* const end = at + value.size; at < end;) {
+        const uint32_t length = value_length(at);
+        if (length > ShortText::kMaxSize) {
+          all_short = false;
+          return;
+        }
+        *next++ = ShortText::load(at, length);
+        at += length + 1;
+      }
+      std::fill_n(owners.data() + count, next - first, row);
+      count += next - first;
+    } else {
+      all_short = false;
+    }
+  });
+  if (!all_short || !key_plain({texts.data(), count}, owners.data(), seed, out)) return false;
+  out.multi_valued = true;
   return true;
 }
 
@@ -154,7 +205,8 @@ uint32_t bucket_of(double number) {
 
 void key_values(const Cells& cells, uint64_t seed, FeatureKeys& out) {
   KeyWriter writer(cells, out);
-  if (key_plain_values(cells, seed, out)) return;
+  if (key_plain(short_texts(cells), cells.rows(), seed, out) || key_split_cells(cells, seed, out))
+    return;
   const auto key_of = [&](std::string_view value) {
     const size_t point = value.find_first_not_of("-0123456789");
     out.fractions +=

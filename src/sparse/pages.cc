@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <utility>
@@ -41,6 +42,13 @@ Pages& Pages::operator=(Pages&& other) noexcept {
 
 Pages::~Pages() {
   if (start_ != nullptr) ::munmap(start_, bytes_);
+}
+
+void Pages::populate(size_t from, size_t to) const {
+  from -= from % system_page();
+  to = std::min(to, bytes_);
+  // Kernels before 5.14 refuse this, and then fault the pages in as usual.
+  if (from < to) ::madvise(as<char>() + from, to - from, MADV_POPULATE_WRITE);
 }
 
 void Pages::clear_from(size_t from) const {

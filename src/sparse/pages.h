@@ -22,6 +22,9 @@ class Pages {
   T* as() const {
     return static_cast<T*>(start_);
   }
+  // Makes a range resident. A page that is read before it is written costs a second fault, which
+  // interrupts every core.
+  void populate(size_t from, size_t to) const;
   // Hands back the whole pages between two offsets. They read as zeros afterwards.
   void release(size_t from, size_t to) const;
   // Zeroes everything from an offset on, handing back what it can.

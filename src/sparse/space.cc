@@ -81,6 +81,8 @@ void Space::find_or_add(std::span<const uint64_t> keys, const Admission& admissi
     rows_.resize(rows_.size() + 1);
     slot.value = rows_.size();
     float* const row = rows_.row(slot.value);
+    // Written before it is read, so that a new page faults once.
+    row[0] = row[row_floats_ - 1] = 0;
     if (admission.initialize) admission.initialize(key, row);
     return row;
   });

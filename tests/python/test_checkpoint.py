@@ -84,7 +84,7 @@ def test_models_of_format_1_open_whole_and_continue(kind, root):
     )
 
 
-@pytest.mark.parametrize("name", [MANIFEST, "model.json", "table-0.bin"])
+@pytest.mark.parametrize("name", [MANIFEST, "model.json", "probes.bin", "table-0.bin"])
 def test_damage_to_any_file_is_named(name, old_scores):
     (path,) = Path("model").rglob(name)
     whole = path.read_bytes()

@@ -27,8 +27,8 @@ FeatureKeys keys_of(const std::vector<Value>& values) {
 TEST(Keys, EqualThoseOfEachValueTakenAlone) {
   on_every_target([] {
     EXPECT_TRUE(rc::check([] {
-      auto cells = *rc::gen::container<std::vector<std::string>>(
-          rc::gen::element<std::string>("", "5", "abcdef12", "-3", "twelve-bytes"));
+      auto cells = *rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
+          "", "5", "abcdef12", "-3", "twelve-bytes", "a\001b", "\001twelve-bytes\001\0017"));
       cells.insert(cells.begin() + *rc::gen::inRange<size_t>(0, cells.size() + 1),
                    *rc::gen::resize(3, text_from({"5", ".0", " ", "\001", "none", "True", "FALSE",
                                                   "0123456789"})));
