@@ -13,7 +13,7 @@ from bench.harness import PROGRAMS, TIDEMILL, Case, Contender, Settings, compare
 
 VW = [sys.executable, "-m", "vowpalwabbit", "--quiet"]
 VW_LOGISTIC = ["-b", "24", "--loss_function", "logistic"]
-# Tidemill's own defaults, which also raise VW's AUC here above that of its defaults.
+# Tidemill's own defaults for this many features.
 VW_FTRL = ["--ftrl", "--ftrl_alpha", "0.07", "--ftrl_beta", "0.1", "--l2", "1"]
 
 

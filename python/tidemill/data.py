@@ -16,16 +16,20 @@ Path: TypeAlias = str | os.PathLike[str]
 Data: TypeAlias = Path | Sequence[Path] | ArrowStream
 
 
+def path_text(path: Path) -> str:
+    return os.path.expanduser(path)
+
+
 def to_dataset(data: Data) -> native.Dataset:
     if isinstance(data, str | os.PathLike):
-        return native.Dataset.from_files([os.fspath(data)])
+        return native.Dataset.from_files([path_text(data)])
     if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
-        return native.Dataset.from_files([os.fspath(path) for path in data])
+        return native.Dataset.from_files([path_text(path) for path in data])
     table: Any = data
     if _is_instance(table, "pandas", "DataFrame"):
         table = _from_pandas(table)
-    elif _is_instance(table, "polars", "LazyFrame"):
-        table = table.collect()
+    elif _is_instance(table, "polars", "LazyFrame") or _is_instance(table, "polars", "DataFrame"):
+        table = _from_polars(table)
     if not hasattr(table, "__arrow_c_stream__"):
         raise TypeError(
             "data must be a path, a list of paths, or an Arrow, pandas or Polars table, "
@@ -38,6 +42,13 @@ def to_dataset(data: Data) -> native.Dataset:
 
 def _is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _from_polars(frame: Any) -> Any:
+    """Arrow has no 128-bit integers, which Polars chooses for long ids."""
+    frame = frame.collect() if hasattr(frame, "collect") else frame
+    wide = [name for name, kind in frame.schema.items() if str(kind) in ("Int128", "UInt128")]
+    return frame.cast(dict.fromkeys(wide, str)) if wide else frame
 
 
 def _from_pandas(frame: Any) -> Any:

@@ -31,6 +31,9 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+// Returns the setting `name`, having checked its range.
+uint32_t in_range(std::string_view name, int64_t value, uint32_t least, uint32_t most);
+
 // Fails with "cannot ACTION SUBJECT: " and the text of errno.
 [[noreturn]] void fail_system(std::string_view action, std::string_view subject);
 

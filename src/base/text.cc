@@ -89,8 +89,9 @@ std::optional<std::string> plain_decimal(std::string_view text, char mark) {
     whole = before.substr(0, before.size() - found->size());
   }
   plain.insert(0, whole);
-  if (!all_digits(whole.substr(whole.starts_with('-') ? 1 : 0)) || !parse_number(plain))
+  if (!all_digits(whole.substr(whole.starts_with('-') ? 1 : 0)) || !parse_number(plain)) {
     return std::nullopt;
+  }
   return plain;
 }
 

@@ -78,6 +78,16 @@ std::pair<std::unique_ptr<Model>, std::string> train(const io::Dataset& data,
   return {std::move(trained), model::to_text(report)};
 }
 
+void save(Model& model, const std::string& path) {
+  // The GIL guards the member.
+  std::optional<model::Ancestor> ancestor = model.ancestor;
+  {
+    const nb::gil_scoped_release released;
+    ancestor = model::save_checkpoint(model, ancestor, io::Location(path));
+  }
+  model.ancestor = std::move(ancestor);
+}
+
 void bind_options(nb::module_& module) {
   nb::class_<model::SchemaText>(module, "SchemaText")
       .def(nb::init<std::optional<std::string>, std::optional<std::vector<std::string>>>(),
@@ -142,12 +152,7 @@ void bind(nb::module_& module) {
       .def("evaluate", &evaluate, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil())
       .def("inspect",
            [](const Model& self) { return model::to_text(model::inspection_report(self)); })
-      .def(
-          "save",
-          [](const Model& self, const std::string& path) {
-            model::save_checkpoint(self, io::Location(path));
-          },
-          WithoutGil());
+      .def("save", &save);
   module.def("train", &train, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil());
   module.def(
       "load",

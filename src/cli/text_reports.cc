@@ -102,8 +102,9 @@ std::string evaluation_text(const Json& report) {
     text += fmt::format("The difference in log_loss has a standard error of {}.\n",
                         figure(report["difference"]["log_loss_standard_error"]));
   }
-  if (!report["weight"].is_null())
+  if (!report["weight"].is_null()) {
     text += fmt::format("Rows are weighted by {}.\n", name(report["weight"]));
+  }
   return report.contains("slices") ? text + "\n" + slices_text(report) : text;
 }
 
@@ -120,8 +121,9 @@ std::string inspection_text(const Json& report) {
   }
   text += fmt::format("keys     {}\nbytes    {}\n", count(report["keys"]),
                       format_size(report["bytes"]));
-  if (report["waiting_keys"] != 0)
+  if (report["waiting_keys"] != 0) {
     text += fmt::format("waiting  {}\n", count(report["waiting_keys"]));
+  }
 
   Rows features = {{"feature", "keys", "bytes", "missing", "unseen"}};
   for (const Json& feature : report["features"]) {

@@ -4,6 +4,8 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/text.h"
 
@@ -33,8 +35,9 @@ std::shared_ptr<arrow::Array> Batch::column(const std::string& name) const {
 std::string Batch::where(int64_t row) const { return origin->name + ", " + position(row); }
 
 void fail_missing_column(const Origin& origin, std::string_view name) {
-  fail("{} has no column {}; its columns are: {}", origin.name, quote(name),
-       list_names(origin.columns));
+  const bool has_numbers = std::ranges::any_of(origin.columns, all_digits);
+  fail("{} has no column {}; its columns are: {}{}", origin.name, quote(name),
+       list_names(origin.columns), has_numbers ? fmt::format("; {}", kNoHeaderHint) : "");
 }
 
 }  // namespace tidemill::io

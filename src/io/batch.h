@@ -18,6 +18,8 @@ struct Origin {
   std::vector<std::string> columns;
   // Rows name their own fields, as in JSON, so a column that a batch lacks is merely empty there.
   bool fields_vary = false;
+  // The columns were named by position.
+  bool positional = false;
 };
 
 // Consecutive rows, and where they came from.
@@ -36,6 +38,9 @@ struct Batch {
   // "clicks.csv, line 12"
   std::string where(int64_t row) const;
 };
+
+constexpr std::string_view kNoHeaderHint =
+    "if there is no header, use --no-header (in Python, header=False)";
 
 [[noreturn]] void fail_missing_column(const Origin& origin, std::string_view name);
 

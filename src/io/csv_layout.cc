@@ -86,7 +86,8 @@ auto plausibility(const Reading& reading, const ReadOptions& options, const Name
   const bool fits_names = !options.header && reading.usual_width == options.names.size();
   const bool splits = reading.usual_width > 1;
   const bool regular = 5 * reading.records_of_usual_width >= 4 * reading.records.size();
-  return std::tuple(matches, fits_names, splits, regular, reading.usual_width);
+  return std::tuple(matches, fits_names, splits && reading.delimiter == options.usual_delimiter,
+                    splits, regular, reading.usual_width);
 }
 
 }  // namespace
@@ -97,9 +98,11 @@ CsvLayout find_csv_layout(std::string_view head, bool whole_file, const ReadOpti
   head = std::string_view(padded).substr(0, head.size());
   const Names expected = lower_names(options.expected);
 
+  std::string candidates(kDelimiters);
+  if (options.usual_delimiter) candidates.insert(0, 1, *options.usual_delimiter);
+  if (options.delimiter) candidates = std::string(1, *options.delimiter);
   Reading best;
-  for (const char delimiter :
-       options.delimiter ? std::string(1, *options.delimiter) : std::string(kDelimiters)) {
+  for (const char delimiter : candidates) {
     Reading reading = read_with({delimiter, options.quoting}, head, whole_file);
     if (reading.records.empty()) continue;
     if (best.records.empty() ||

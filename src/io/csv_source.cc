@@ -15,7 +15,8 @@ namespace {
 class CsvDecoder {
  public:
   CsvDecoder(const CsvLayout& layout, const std::string& name, const ReadOptions& options)
-      : origin_(std::make_shared<Origin>(Origin{name, layout.columns})),
+      : origin_(std::make_shared<Origin>(Origin{
+            .name = name, .columns = layout.columns, .positional = layout.data_offset == 0})),
         dialect_{layout.delimiter, options.quoting},
         skip_empty_rows_(contains_ignoring_case(layout.columns, options.never_empty)) {
     arrow::FieldVector fields;
@@ -51,6 +52,20 @@ class CsvDecoder {
   }
 
  private:
+  // As where files were joined with cat. Under a single column, it could be a value.
+  bool repeats_header(const TextBlock& block, const Tokens& tokens, uint32_t first) const {
+    for (const std::string& name : origin_->columns) {
+      std::string_view cell = tokens.cell(block.text, first++);
+      if (cell.starts_with(kByteOrderMark)) cell.remove_prefix(kByteOrderMark.size());
+      // Spares nearly every row the copy.
+      if (cell.find(name) == std::string_view::npos) return false;
+      if (cell != name && trim(cell.starts_with('"') ? unquote(cell) : std::string(cell)) != name) {
+        return false;
+      }
+    }
+    return origin_->columns.size() > 1;
+  }
+
   // The first cell of each record that is a row.
   std::vector<uint32_t> find_rows(const TextBlock& block, const Tokens& tokens) const {
     const size_t width = origin_->columns.size();
@@ -69,7 +84,7 @@ class CsvDecoder {
         fail("{}, line {}: the row has {} cell{}, but the file has {} columns", origin_->name,
              block.line_at(tokens.starts[first]), cells, cells == 1 ? "" : "s", width);
       }
-      rows.push_back(first);
+      if (!repeats_header(block, tokens, first)) rows.push_back(first);
     }
     return rows;
   }

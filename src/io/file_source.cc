@@ -117,12 +117,12 @@ Dataset file_dataset(const std::vector<std::string>& patterns) {
   std::vector<InputFile> files = find_files(patterns);
   Dataset dataset;
   for (const InputFile& file : files) {
-    dataset.files.push_back(file.location.name());
+    dataset.files.push_back(file.location.identity());
     dataset.repeatable &= file.info.kind != Location::Kind::kStream;
   }
-  dataset.name = files.size() == 1
-                     ? dataset.files.front()
-                     : fmt::format("{} and {} more", dataset.files.front(), files.size() - 1);
+  dataset.name = files.size() == 1 ? files.front().location.name()
+                                   : fmt::format("{} and {} more", files.front().location.name(),
+                                                 files.size() - 1);
   dataset.open = [files = std::move(files)](const ReadOptions& options) {
     return std::make_unique<FileSource>(files, options);
   };

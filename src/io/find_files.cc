@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <span>
 
 #include "base/error.h"
@@ -25,7 +26,12 @@ void add_matches(const Location& folder, std::span<const std::string> steps, int
   if (depth > kMaxDepth) fail("{} is more than {} folders deep", folder.name(), kMaxDepth);
   const bool any_depth = !steps.empty() && steps.front() == "**";
   const auto here = any_depth ? steps.subspan(1) : steps;
-  for (const Location::Entry& entry : folder.list()) {
+  const std::vector<Location::Entry> entries = folder.list();
+  if (here.empty() && std::ranges::count(entries, kModelManifest, &Location::Entry::name) > 0) {
+    if (depth == 0) fail("{} is a model, not data", folder.name());
+    return;
+  }
+  for (const Location::Entry& entry : entries) {
     if (entry.name == "_delta_log" && here.empty()) {
       fail("{} is a Delta table, whose folder also holds deleted rows: pass its rows as a table",
            folder.name());

@@ -7,6 +7,9 @@
 
 namespace tidemill::io {
 
+// The file that marks a folder as a model, and so as no data.
+constexpr const char* kModelManifest = "tidemill-model.json";
+
 struct InputFile {
   Location location;
   Location::Info info;

@@ -65,8 +65,9 @@ class JsonDecoder::Rows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>,
     const std::string_view token(text, size);
     if (all_digits(token.substr(token.starts_with('-') ? 1 : 0))) return add_text(token);
     const std::optional<double> number = parse_number(token);
-    if (!number)
+    if (!number) {
       refuse(fmt::format("field {} has the unusable number {}", quote(name_), quote(token)));
+    }
     return add_text(number_text(*number));
   }
   // NOLINTEND(readability-identifier-naming)
@@ -113,8 +114,9 @@ class JsonDecoder::Rows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>,
   }
 
   bool open() {
-    if (outer_names_.size() == kMaxJsonDepth)
+    if (outer_names_.size() == kMaxJsonDepth) {
       refuse(fmt::format("it nests deeper than {} levels", kMaxJsonDepth));
+    }
     outer_names_.push_back(name_.size());
     return true;
   }

@@ -90,6 +90,13 @@ Location Location::parent() const {
   return result;
 }
 
+std::string Location::identity() const {
+  std::error_code ignored;
+  return local_
+             ? std::filesystem::weakly_canonical(std::filesystem::absolute(path_), ignored).string()
+             : name_;
+}
+
 std::string_view Location::base_name() const {
   return std::string_view(path_).substr(path_.rfind('/') + 1);
 }

@@ -33,6 +33,8 @@ class Location {
   // For messages and metadata: it leaves out a URL's password and query.
   const std::string& name() const { return name_; }
   const std::string& path() const { return path_; }
+  // The same however the path was spelled.
+  std::string identity() const;
   std::string_view base_name() const;
   bool is_local() const { return local_; }
   bool is_standard_stream() const { return local_ && path_ == "-"; }

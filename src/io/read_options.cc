@@ -7,6 +7,12 @@
 
 namespace tidemill::io {
 
+void ReadOptions::also_want(std::string column) {
+  wanted = [others = std::move(wanted), column = std::move(column)](std::string_view name) {
+    return !others || others(name) || equal_ignoring_case(name, column);
+  };
+}
+
 std::string positional_name(size_t index) { return fmt::format("_c{}", index); }
 
 std::vector<std::string> names_by_position(const ReadOptions& options, size_t width,

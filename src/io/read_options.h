@@ -16,6 +16,8 @@ struct ReadOptions {
   bool header = true;
   // Found from the first lines if not given.
   std::optional<char> delimiter;
+  // Wins among the candidates where the names of the columns do not decide.
+  std::optional<char> usual_delimiter;
   // If false, a quote is a character like any other.
   bool quoting = true;
   // Names by position, for data that has none. Further columns are _c0, _c1, ... by their position.
@@ -32,6 +34,7 @@ struct ReadOptions {
   // The columns to decode; all if not set.
   std::function<bool(std::string_view)> wanted;
 
+  void also_want(std::string column);
   bool wants(std::string_view column) const { return !wanted || wanted(column); }
 };
 

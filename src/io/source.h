@@ -33,7 +33,7 @@ struct Dataset {
   std::function<std::unique_ptr<Source>(const ReadOptions&)> open;
   // False for pipes and one-shot streams.
   bool repeatable = true;
-  // The files that it reads, as Location::name() gives them.
+  // The files that it reads, as Location::identity() gives them.
   std::vector<std::string> files;
 };
 

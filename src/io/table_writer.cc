@@ -134,6 +134,9 @@ std::unique_ptr<TableWriter> TableWriter::open(const Location& location,
   if (lower(location.path()).ends_with(".parquet")) {
     return std::make_unique<ParquetWriter>(location, std::move(empty));
   }
+  if (lower(location.path()).ends_with(".json") || lower(location.path()).ends_with(".jsonl")) {
+    fail("cannot write {}: choose a .csv, .tsv or .parquet file", location.name());
+  }
   return std::make_unique<CsvWriter>(location, *empty);
 }
 

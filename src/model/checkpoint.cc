@@ -81,8 +81,9 @@ bool read_probe_keys(const ReadBytes& read, Model& model) {
 
 void write_probe_keys(const Leveller& leveller, const WriteBytes& write) {
   decltype(Probe::keys) all;
-  for (const auto& [number, probe] : leveller.probes)
+  for (const auto& [number, probe] : leveller.probes) {
     all.insert(all.end(), probe.keys.begin(), probe.keys.end());
+  }
   write(std::as_bytes(std::span(all)));
 }
 
@@ -134,8 +135,8 @@ Checkpoint load_checkpoint(const io::Location& folder, int threads) {
   }
 }
 
-void save_checkpoint(const Model& model, const io::Location& folder, int threads,
-                     const std::optional<std::string>& replaces) {
+std::optional<Ancestor> save_checkpoint(const Model& model, const std::optional<Ancestor>& ancestor,
+                                        const io::Location& folder, int threads) {
   if (!std::ranges::all_of(model.bias.learned, [](float value) { return std::isfinite(value); })) {
     fail("training diverged: the bias is NaN or infinite");
   }
@@ -153,7 +154,8 @@ void save_checkpoint(const Model& model, const io::Location& folder, int threads
   }
   const std::string text = to_text(json) + "\n";
 
-  GenerationWriter writer(folder, replaces);
+  const bool in_place = ancestor && ancestor->folder == folder.identity();
+  GenerationWriter writer(folder, in_place ? std::optional(ancestor->generation) : std::nullopt);
   // Threads that wait for the disk leave their cores to the others.
   parallel_for(parts.size() + 1, 2 * thread_count(threads), [&](size_t index) {
     if (index == parts.size()) {
@@ -169,6 +171,7 @@ void save_checkpoint(const Model& model, const io::Location& folder, int threads
     });
   });
   writer.commit();
+  return in_place ? Ancestor{folder.identity(), writer.name()} : ancestor;
 }
 
 }  // namespace tidemill::model

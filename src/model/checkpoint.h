@@ -19,8 +19,9 @@ struct Checkpoint {
 // Verifies every byte. A model that is replaced meanwhile is read again.
 Checkpoint load_checkpoint(const io::Location& folder, int threads = 0);
 
-// With `replaces`, fails if the folder no longer holds that generation.
-void save_checkpoint(const Model& model, const io::Location& folder, int threads = 0,
-                     const std::optional<std::string>& replaces = std::nullopt);
+// A continued model replaces its ancestor only if no other run has meanwhile. Returns the ancestor
+// for a later save of the same model.
+std::optional<Ancestor> save_checkpoint(const Model& model, const std::optional<Ancestor>& ancestor,
+                                        const io::Location& folder, int threads = 0);
 
 }  // namespace tidemill::model

@@ -68,11 +68,11 @@ std::vector<sparse::Feature> given_features(const TrainOptions& options) {
                                       options.combine_schema.name("combine_schema"));
 }
 
-sparse::Schema choose_features(const io::Lookahead& data, const DataLayout& layout,
-                               const TrainOptions& options, Progress& progress) {
+sparse::Schema choose_features(std::vector<sparse::Feature> given, const io::Lookahead& data,
+                               const DataLayout& layout, const TrainOptions& options,
+                               Progress& progress) {
   const io::Origin origin = data.origin();
-  sparse::Schema schema{given_features(options),
-                        resolve_all(origin, options.numeric, layout.header)};
+  sparse::Schema schema{std::move(given), resolve_all(origin, options.numeric, layout.header)};
   const Names categorical = resolve_all(origin, options.categorical, layout.header);
   const Names ignored = resolve_all(origin, options.ignore, layout.header);
   for (const std::string& column : categorical) {
@@ -102,8 +102,9 @@ sparse::Schema choose_features(const io::Lookahead& data, const DataLayout& layo
       schema.features.push_back({{{column, column}}});
     }
   } else {
-    if (!ignored.empty())
+    if (!ignored.empty()) {
       fail("ignore has no effect with a combine schema: leave the columns out of it");
+    }
     require_columns(origin, schema.columns(), progress);
   }
   check_schema(schema, layout, origin.name);

@@ -42,8 +42,9 @@ class Tally {
 
   ModelEvaluation finish(bool grouped) {
     ModelEvaluation result{overall_.quality()};
-    for (const auto& [value, metrics] : slices_)
+    for (const auto& [value, metrics] : slices_) {
       result.slices.emplace_back(value, metrics.quality());
+    }
     std::ranges::sort(result.slices, [](const auto& a, const auto& b) {
       return ::strverscmp(a.first.c_str(), b.first.c_str()) < 0;
     });
@@ -179,12 +180,11 @@ Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset
     if (!column.value_or("").empty()) named.push_back(column.value_or(""));
   }
   std::vector<std::string> columns = named;
-  for (const Model* each : models)
+  for (const Model* each : models) {
     std::ranges::copy(each->schema.columns(), std::back_inserter(columns));
+  }
   io::ReadOptions read = read_options(layout, options, columns);
-  read.wanted = [others = read.wanted, weight = layout.weight](std::string_view column) {
-    return others(column) || equal_ignoring_case(column, weight);
-  };
+  read.also_want(layout.weight);
   const auto source = open_with_columns(data, read, columns, progress);
   const io::Origin origin = origin_with_rows(*source, data);
   for (const std::string& column : named) resolve_column(origin, column, true);
@@ -198,6 +198,7 @@ Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset
   progress.clear();
   Evaluation result = evaluator.finish();
   result.weight = layout.weight;
+  note_unfamiliar_data(model, result.coverage, progress);
   return result;
 }
 

@@ -34,8 +34,9 @@ float ffm_forward(std::span<const float* const> sums, std::span<const uint16_t> 
     for (size_t g = 0; g < features; ++g) {
       const float* const sum = sums[g] + at;
       float* const out = columns + g * size + at;
-      for (size_t f = 0; f < features; ++f)
+      for (size_t f = 0; f < features; ++f) {
         hn::StoreU(hn::LoadU(d, sum + f * size), d, out + f * width);
+      }
       hn::StoreU(hn::Zero(d), d, out + g * width);
     }
   });

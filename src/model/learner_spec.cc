@@ -22,27 +22,35 @@ constexpr uint32_t kMaxFfmFeatures = 512;
 constexpr uint32_t kFactorOffset = 4;
 constexpr float kInitialSpread = 0.02F;
 
-// The first of each list is the default rule.
-constexpr std::array<Updater, 4> kLinearDefaults = {{
-    {.kind = Rule::kFtrl, .learning_rate = 0.07F, .l2 = 1, .beta = 0.1F},
-    {.kind = Rule::kAdaGrad, .learning_rate = 0.06F, .epsilon = 0.05F},
-    {.kind = Rule::kAdam,
-     .learning_rate = 0.002F,
-     .beta1 = 0.9F,
-     .beta2 = 0.999F,
-     .epsilon = 1e-8F},
-    {.kind = Rule::kSgd, .learning_rate = 0.01F},
-}};
+// One row steps the weights of all its features at once, so many features need small steps, while
+// few need large ones.
+float thousandths_per_feature(const LearnerSpec& spec, float total, float least, float most) {
+  return std::clamp(std::ceil(total / static_cast<float>(spec.features)), least, most);
+}
 
-// One row steps the factors of all its features at once, so many features need small steps, while
-// few need large ones to leave the saddle at zero.
+// The first of each list is the default rule.
+std::array<Updater, 4> linear_defaults(const LearnerSpec& spec) {
+  const float rate = thousandths_per_feature(spec, 1000, 70, 400) / 1000;
+  return {{
+      {.kind = Rule::kFtrl, .learning_rate = rate, .l2 = 1, .beta = 0.1F},
+      {.kind = Rule::kAdaGrad, .learning_rate = rate, .epsilon = 0.05F},
+      {.kind = Rule::kAdam,
+       .learning_rate = rate / 32,
+       .beta1 = 0.9F,
+       .beta2 = 0.999F,
+       .epsilon = 1e-8F},
+      {.kind = Rule::kSgd, .learning_rate = rate / 8},
+  }};
+}
+
 std::array<Updater, 4> factor_defaults(const LearnerSpec& spec) {
   const bool ffm = spec.kind == LearnerSpec::Kind::kFfm;
-  const float thousandths =
-      std::ceil((ffm ? 2000.0F : 1000.0F) / static_cast<float>(spec.features));
-  const float rate = std::min(thousandths, 300.0F) / 1000;
+  const float rate = thousandths_per_feature(spec, ffm ? 2000 : 1000, 1, 300) / 1000;
   return {{
-      {.kind = Rule::kAdaGrad, .learning_rate = rate, .l2 = ffm ? 0.002F : 0.01F, .epsilon = 0.3F},
+      {.kind = Rule::kAdaGrad,
+       .learning_rate = rate,
+       .l2 = ffm ? 0.002F : rate / 16,
+       .epsilon = 0.3F},
       {.kind = Rule::kFtrl, .learning_rate = rate, .beta = 0.5F},
       {.kind = Rule::kAdam,
        .learning_rate = rate / 32,
@@ -70,7 +78,8 @@ LearnerSpec LearnerSpec::named(std::string_view name, size_t features) {
   if (found == kNames.end()) fail("model must be lr, fm or ffm, not {}", quote(name));
   const auto index = static_cast<size_t>(found - kNames.begin());
   LearnerSpec spec{static_cast<Kind>(index), static_cast<uint32_t>(features),
-                   std::array<uint32_t, 3>{0, 8, 4}.at(index), kLinearDefaults.front()};
+                   std::array<uint32_t, 3>{0, 8, 4}.at(index)};
+  spec.updater = linear_defaults(spec).front();
   spec.factor_updater = factor_defaults(spec).front();
   return spec;
 }
@@ -78,7 +87,7 @@ LearnerSpec LearnerSpec::named(std::string_view name, size_t features) {
 std::string_view LearnerSpec::name() const { return kNames.at(static_cast<size_t>(kind)); }
 
 void LearnerSpec::set_updater(std::string_view text) {
-  updater = changed(updater, text, kLinearDefaults);
+  updater = changed(updater, text, linear_defaults(*this));
 }
 
 void LearnerSpec::set_factor_updater(std::string_view text) {

@@ -41,8 +41,9 @@ float Leveller::correction(const sparse::Table& table, std::span<const uint32_t>
   forget_before(rows, probes);
   if (std::min(positives, rows - positives) < kFewestOfEachLabel) return 0;
   sparse::KeyBatch batch;
-  for (const uint32_t space : spaces)
+  for (const uint32_t space : spaces) {
     batch.features.push_back({.space = space, .multi_valued = true});
+  }
   std::vector<double> weights;
   double target = 0;
   for (const auto& [number, probe] : probes) {

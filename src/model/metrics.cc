@@ -37,8 +37,9 @@ template <class Visit>
 void for_each_tie(std::span<Scored> rows, Visit visit) {
   std::ranges::sort(rows, std::greater(), &Scored::logit);
   for (size_t start = 0, end = 0; start < rows.size(); start = end) {
-    do ++end;
-    while (end < rows.size() && rows[end].logit == rows[start].logit);
+    do {
+      ++end;
+    } while (end < rows.size() && rows[end].logit == rows[start].logit);
     visit(rows.subspan(start, end - start));
   }
 }

@@ -58,6 +58,13 @@ struct Run {
 
 constexpr size_t kRunsWithCoverage = 1000;
 
+// The saved model that a run continued.
+struct Ancestor {
+  // As Location::identity() gives it.
+  std::string folder;
+  std::string generation;
+};
+
 // A trained model. Any number of threads may score with one that is not being trained.
 struct Model {
   Model(sparse::Schema features, const LearnerSpec& learner)
@@ -73,6 +80,8 @@ struct Model {
   DataLayout layout;
   Retention retention;
   std::vector<Run> runs;
+  // Not stored.
+  std::optional<Ancestor> ancestor;
 };
 
 }  // namespace tidemill::model

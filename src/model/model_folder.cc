@@ -13,6 +13,7 @@
 #include "base/arrow_status.h"
 #include "base/atomic_file.h"
 #include "base/text.h"
+#include "io/find_files.h"
 #include "io/output.h"
 
 namespace tidemill::model {
@@ -20,7 +21,7 @@ namespace {
 
 using Kind = io::Location::Kind;
 
-constexpr const char* kManifest = "tidemill-model.json";
+constexpr const char* kManifest = io::kModelManifest;
 constexpr std::string_view kFormat = "tidemill-checkpoint";
 constexpr std::string_view kGenerationPrefix = "generation-";
 
@@ -125,10 +126,12 @@ void check_destination(const io::Location& folder) {
   }
   if (folder.is_local()) {
     io::Location existing = folder;
-    while (existing.info().kind == Kind::kMissing && existing.path() != ".")
+    while (existing.info().kind == Kind::kMissing && existing.path() != ".") {
       existing = existing.parent();
-    if (::access((existing.path() + "/.").c_str(), W_OK) != 0)
+    }
+    if (::access((existing.path() + "/.").c_str(), W_OK) != 0) {
       fail_system("write to", existing.name());
+    }
   }
   if (kind == Kind::kMissing) return;
   const std::vector<io::Location::Entry> entries = folder.list();
@@ -149,7 +152,7 @@ GenerationWriter::GenerationWriter(const io::Location& folder,
   check_destination(folder);
   if (folder.is_local()) lock();
   previous_ = current_generation(folder);
-  if (expected) require_unchanged(expected);
+  if (expected && previous_) require_unchanged(expected);
   name_ = fmt::format("{}{}-{}", kGenerationPrefix, generation_number(previous_.value_or("")) + 1,
                       random_suffix());
   // What killed writers left may be what fills the disk.

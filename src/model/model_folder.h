@@ -63,6 +63,7 @@ class GenerationWriter {
   GenerationWriter& operator=(const GenerationWriter&) = delete;
   ~GenerationWriter();
 
+  const std::string& name() const { return name_; }
   // Thread-safe.
   void write(const std::string& name, const std::function<void(const WriteBytes&)>& produce);
   void commit();

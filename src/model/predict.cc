@@ -4,16 +4,18 @@
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "io/find_files.h"
 #include "io/scan.h"
 #include "io/table_writer.h"
 #include "model/scorer.h"
+#include "model/targets.h"
 
 namespace tidemill::model {
 namespace {
@@ -23,6 +25,31 @@ constexpr const char* kScoreColumn = "score";
 // Takes a batch and its scores on any thread, and returns what is left to do in order.
 using Deliver = std::function<std::function<void()>(const io::Batch&, std::vector<float>)>;
 
+// Data without a header that is a column short is taken to lack its label. If it lacks another
+// column instead, the labels show up in the place of a feature.
+void check_label_is_left_out(const Model& model, const io::Batch& batch, Progress& progress) {
+  constexpr int64_t kRowsToTell = 20;
+  constexpr uint64_t kMostKeysOfAFlag = 3;
+  const io::Origin& origin = *batch.origin;
+  const DataLayout& layout = model.layout;
+  if (!origin.positional || contains_ignoring_case(origin.columns, layout.label)) return;
+  const size_t at = std::ranges::find(layout.columns, layout.label) - layout.columns.begin();
+  const std::vector<uint32_t> spaces = model.schema.spaces();
+  for (size_t f = 0; at < origin.columns.size() && batch.size() >= kRowsToTell && f < spaces.size();
+       ++f) {
+    if (model.schema.features[f].name() == origin.columns[at] &&
+        model.table.space(spaces[f]).counts().keys > kMostKeysOfAFlag &&
+        holds_both_labels(batch, origin.columns[at])) {
+      fail(
+          "{} has {} of the model's {} columns, and still seems to have the label; name its "
+          "columns with column_names",
+          origin.name, origin.columns.size(), layout.columns.size());
+    }
+  }
+  progress.note(fmt::format("{} has {} of the model's {} columns; taking it to lack the label.",
+                            origin.name, origin.columns.size(), layout.columns.size()));
+}
+
 uint64_t score_all(const Model& model, const io::Dataset& data, const DataOptions& options,
                    const std::vector<std::string>& keep, Progress& progress,
                    const Deliver& deliver) {
@@ -30,6 +57,10 @@ uint64_t score_all(const Model& model, const io::Dataset& data, const DataOption
   columns.insert(columns.end(), keep.begin(), keep.end());
   const auto source =
       open_with_columns(data, read_options(model.layout, options, columns), columns, progress);
+  if (!source->batches().empty() && !options.column_names.given()) {
+    check_label_is_left_out(model, source->batches().back(), progress);
+  }
+  Coverage coverage;
   const int threads = thread_count(options.threads);
   std::deque<std::optional<Scorer>> scorers(threads);
   std::atomic<uint64_t> rows = 0;
@@ -38,22 +69,24 @@ uint64_t score_all(const Model& model, const io::Dataset& data, const DataOption
       *source, threads,
       [&](int worker, const io::Batch& batch, io::Turn& turn) {
         Scorer& scorer = scorers[worker] ? *scorers[worker] : scorers[worker].emplace(model);
-        turn.in_order(deliver(batch, scorer.probabilities(batch)));
+        const std::function<void()> rest = deliver(batch, scorer.probabilities(batch));
+        turn.in_order([&] {
+          rest();
+          scorer.add_coverage_to(coverage);
+        });
         rows += batch.size();
       },
       [&](std::optional<double> fraction) { progress.update(rows, fraction, ""); });
   progress.clear();
+  note_unfamiliar_data(model, coverage, progress);
   return rows;
 }
 
 void refuse_overwriting_input(const io::Location& out, const io::Dataset& data) {
-  for (const std::string& file : data.files) {
-    std::error_code ignored;
-    if (file == out.name() || std::filesystem::equivalent(file, out.name(), ignored)) {
-      if (out.info().kind == io::Location::Kind::kFile) {
-        fail("{} is also an input, and the scores would replace it", out.name());
-      }
-    }
+  const bool is_input =
+      std::ranges::count(data.files, out.identity()) > 0 || out.base_name() == io::kModelManifest;
+  if (is_input && out.info().kind == io::Location::Kind::kFile) {
+    fail("{} is also an input, and the scores would replace it", out.name());
   }
 }
 

@@ -32,7 +32,7 @@ std::string SchemaText::read() const {
 io::ReadOptions read_options(const DataLayout& trained, const DataOptions& options,
                              const std::vector<std::string>& columns) {
   io::ReadOptions read{.header = options.header.value_or(trained.header),
-                       .delimiter = trained.delimiter,
+                       .usual_delimiter = trained.delimiter,
                        .quoting = options.quoting.value_or(trained.quoting),
                        .names = trained.columns,
                        .names_are_complete = !trained.columns.empty(),
@@ -72,8 +72,9 @@ std::unique_ptr<io::Lookahead> open_with_columns(const io::Dataset& data,
 }
 
 io::Origin origin_with_rows(const io::Lookahead& source, const io::Dataset& data) {
-  if (source.batches().empty() || source.batches().back().size() == 0)
+  if (source.batches().empty() || source.batches().back().size() == 0) {
     fail("{} has no rows", data.name);
+  }
   return source.origin();
 }
 

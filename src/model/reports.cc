@@ -108,8 +108,9 @@ Json inspection_report(const Model& model) {
     features[f]["bytes"] = model.table.space(spaces[f]).bytes();
   }
   json["features"] = std::move(features);
-  for (size_t run = 0; run < model.runs.size(); ++run)
+  for (size_t run = 0; run < model.runs.size(); ++run) {
     json["runs"].push_back(run_report(model, run));
+  }
   return json;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace tidemill::model {
 
@@ -13,8 +14,9 @@ std::span<const float> Scorer::logits(const io::Batch& batch) {
   logits_.resize(batch.size());
   learner_.score(examples_, model_.bias, logits_);
   const auto bad = std::ranges::find_if(logits_, [](float logit) { return !std::isfinite(logit); });
-  if (bad != logits_.end())
+  if (bad != logits_.end()) {
     throw RowError(bad - logits_.begin(), "the model's score is not finite");
+  }
   return logits_;
 }
 
@@ -26,6 +28,26 @@ std::vector<float> Scorer::probabilities(const io::Batch& batch) {
 
 void Scorer::add_coverage_to(Coverage& coverage) const {
   add_coverage(keys_, found_, keys_.rows, coverage);
+}
+
+void note_unfamiliar_data(const Model& model, const Coverage& coverage, Progress& progress) {
+  constexpr uint64_t kValuesToTell = 100;
+  constexpr double kFarMore = 25;
+  const auto percent = [](const FeatureCoverage& feature) {
+    return 100.0 * feature.unseen_values / std::max<uint64_t>(feature.values, 1);
+  };
+  const Coverage& trained = model.runs.back().coverage;
+  std::vector<std::string> features;
+  for (size_t f = 0; f < std::min(coverage.size(), trained.size()); ++f) {
+    if (coverage[f].values >= kValuesToTell &&
+        percent(coverage[f]) > percent(trained[f]) + kFarMore) {
+      features.push_back(
+          fmt::format("{} {:.0f}%", model.schema.features[f].name(), percent(coverage[f])));
+    }
+  }
+  if (features.empty()) return;
+  progress.note("Far more values are unknown to the model than in training: " +
+                list_names(features));
 }
 
 }  // namespace tidemill::model

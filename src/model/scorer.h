@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/progress.h"
 #include "io/batch.h"
 #include "model/model.h"
 #include "sparse/keyer.h"
@@ -30,5 +31,9 @@ class Scorer {
   Examples examples_;
   std::vector<float> logits_;
 };
+
+// Says which features have far more unknown values than they had in training, as they do when ids
+// are spelled another way.
+void note_unfamiliar_data(const Model& model, const Coverage& coverage, Progress& progress);
 
 }  // namespace tidemill::model

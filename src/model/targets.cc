@@ -40,8 +40,9 @@ void read_numbers(const io::Batch& batch, const std::string& column, const Numbe
       if (!number || !rule.accepts(*number)) refuse(value.view());
       out.push_back(static_cast<float>(number.value_or(0)));
     } else {
-      if (!rule.accepts(static_cast<double>(value)))
+      if (!rule.accepts(static_cast<double>(value))) {
         refuse(number_text(static_cast<double>(value)));
+      }
       out.push_back(static_cast<float>(value));
     }
   });
@@ -53,6 +54,17 @@ void read_numbers(const io::Batch& batch, const std::string& column, const Numbe
 double require_rate(std::string_view name, double rate) {
   if (!(rate >= 1e-6 && rate <= 1)) fail("{} must be from 0.000001 to 1, not {}", name, rate);
   return rate;
+}
+
+bool holds_both_labels(const io::Batch& batch, const std::string& column) {
+  Targets targets;
+  try {
+    TargetReader(column, "").read(batch, targets);
+  } catch (const Error&) {
+    return false;
+  }
+  return std::ranges::count(targets.labels, 0.0F) > 0 &&
+         std::ranges::count(targets.labels, 1.0F) > 0;
 }
 
 void TargetReader::read(const io::Batch& batch, Targets& targets) const {

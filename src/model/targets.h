@@ -11,6 +11,8 @@ namespace tidemill::model {
 // Returns `rate`, a share of the negatives, having checked it.
 double require_rate(std::string_view name, double rate);
 
+bool holds_both_labels(const io::Batch& batch, const std::string& column);
+
 // Reads labels, as 0/1, -1/1, true/false or yes/no, and weights. Thread-safe.
 class TargetReader {
  public:

@@ -9,28 +9,13 @@
 #include "base/times.h"
 #include "base/units.h"
 #include "model/checkpoint.h"
-#include "model/choose_features.h"
 #include "model/model_folder.h"
+#include "model/run_start.h"
 #include "model/targets.h"
 #include "model/training_pass.h"
 
 namespace tidemill::model {
 namespace {
-
-uint32_t in_range(std::string_view name, int64_t value, int64_t least, int64_t most) {
-  if (value < least || value > most)
-    fail("{} must be from {} to {}, not {}", name, least, most, value);
-  return static_cast<uint32_t>(value);
-}
-
-LearnerSpec with_options(LearnerSpec spec, const TrainOptions& options) {
-  if (options.factors) spec.factors = in_range("factors", *options.factors, 1, 256);
-  if (options.seed) spec.seed = static_cast<uint64_t>(*options.seed);
-  if (options.updater) spec.set_updater(*options.updater);
-  if (options.factor_updater) spec.set_factor_updater(*options.factor_updater);
-  spec.validate();
-  return spec;
-}
 
 void update_retention(const TrainOptions& options, Retention& retention) {
   if (options.min_count) {
@@ -46,106 +31,6 @@ void update_retention(const TrainOptions& options, Retention& retention) {
   if (options.negative_rate || options.sampled_at) {
     retention.negative_rate = require_rate("negative_rate", options.negative_rate.value_or(1));
   }
-}
-
-std::vector<std::string> training_columns(const Model& model) {
-  std::vector<std::string> columns = model.schema.columns();
-  columns.push_back(model.layout.label);
-  if (!model.layout.weight.empty()) columns.push_back(model.layout.weight);
-  return columns;
-}
-
-// A model, and the first pass over the data for it.
-struct Start {
-  std::unique_ptr<Model> model;
-  std::unique_ptr<io::Source> source;
-  std::optional<std::string> replaces;
-};
-
-Start start_new(const io::Dataset& data, const TrainOptions& options, Progress& progress) {
-  if (!options.label) fail("name the label column with label");
-  const std::string kind = options.model.value_or("lr");
-  with_options(LearnerSpec::named(kind, 1), options);
-
-  DataLayout layout{.label = *options.label};
-  std::vector<std::string> expected = sparse::Schema{given_features(options)}.columns();
-  expected.push_back(layout.label);
-  io::ReadOptions read = read_options(layout, options, expected);
-  read.wanted = [ignore = options.ignore](std::string_view column) {
-    return !contains_ignoring_case(ignore, column);
-  };
-  if (!read.header && all_digits(layout.label)) read.never_empty = "_c" + layout.label;
-  auto source = std::make_unique<io::Lookahead>(data.open(read), kSurveyRows);
-
-  const io::Origin origin = origin_with_rows(*source, data);
-  layout = {.label = resolve_column(origin, layout.label, read.header),
-            .columns = origin.columns,
-            .header = read.header,
-            .delimiter = read.delimiter,
-            .quoting = read.quoting};
-  if (!options.weight.value_or("").empty()) {
-    layout.weight = resolve_column(origin, options.weight.value_or(""), read.header);
-  }
-  sparse::Schema schema = choose_features(*source, layout, options, progress);
-  const LearnerSpec spec = with_options(LearnerSpec::named(kind, schema.features.size()), options);
-  auto model = std::make_unique<Model>(std::move(schema), spec);
-  model->layout = std::move(layout);
-  return {std::move(model), std::move(source)};
-}
-
-void change_learner(const TrainOptions& options, LearnerSpec& spec) {
-  const auto keep = [](std::string_view setting, const auto& had, const auto& asked) {
-    if (had != asked)
-      fail("a continued model keeps its {}: it has {}, not {}", setting, had, asked);
-  };
-  keep("kind", spec.name(), lower(options.model.value_or(std::string(spec.name()))));
-  const LearnerSpec asked = with_options(spec, options);
-  keep("factors", spec.factors, asked.factors);
-  keep("seed", spec.seed, asked.seed);
-  keep("updater", spec.updater.name(), asked.updater.name());
-  keep("factor_updater", spec.factor_updater.name(), asked.factor_updater.name());
-  spec = asked;
-}
-
-Start start_from(const io::Location& folder, const io::Dataset& data, const TrainOptions& options,
-                 Progress& progress) {
-  Checkpoint checkpoint = load_checkpoint(folder, options.threads);
-  Model& model = *checkpoint.model;
-  change_learner(options, model.spec);
-  require_same_features(model.schema, options);
-  // Either guess would leave the model miscalibrated for one kind of data.
-  if (model.runs.back().sampled_at < 1 && !options.sampled_at && !options.negative_rate) {
-    fail(
-        "the last run of {} had sampled_at {}; give sampled_at for this data too, or 1 if it is "
-        "not down-sampled",
-        folder.name(), model.runs.back().sampled_at);
-  }
-
-  DataLayout& layout = model.layout;
-  const auto rename = [&](const std::optional<std::string>& given, std::string& column) {
-    if (!given) return;
-    const bool by_position = !layout.header && all_digits(*given);
-    column = by_position ? resolve_column({folder.name(), layout.columns}, *given, false) : *given;
-  };
-  rename(options.label, layout.label);
-  rename(options.weight, layout.weight);
-  if (contains_ignoring_case(model.schema.columns(), layout.label)) {
-    fail("the label {} cannot also be a feature", quote(layout.label));
-  }
-  const std::vector<std::string> columns = training_columns(model);
-  const io::ReadOptions read = read_options(layout, options, columns);
-  auto source = open_with_columns(data, read, columns, progress);
-  const io::Origin origin = origin_with_rows(*source, data);
-
-  if (options.column_names.given()) layout.columns = origin.columns;
-  layout.header = read.header;
-  layout.delimiter = read.delimiter;
-  layout.quoting = read.quoting;
-
-  const bool in_place =
-      options.out && current_generation(io::Location(*options.out)) == checkpoint.generation;
-  return {std::move(checkpoint.model), std::move(source),
-          in_place ? std::optional(checkpoint.generation) : std::nullopt};
 }
 
 // A key last met in run t is gone from run t + age + 1 on.
@@ -165,6 +50,11 @@ void note_outcome(const Model& model, const TrainOptions& options, Progress& pro
   if (run.progressive.positives == 0 || run.progressive.positives == run.progressive.rows) {
     progress.note(
         fmt::format("Every row has the same label in column {}.", quote(model.layout.label)));
+  }
+  if (run.progressive.auc.value_or(0) > 0.99) {
+    progress.note(
+        "The progressive AUC is over 0.99: are the rows sorted by label, or does a feature give it "
+        "away?");
   }
   for (size_t f = 0; f < run.coverage.size(); ++f) {
     const std::string name = model.schema.features[f].name();
@@ -191,12 +81,12 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
           .data = data.name,
           .epochs = in_range("epochs", options.epochs, 1, 1'000'000),
           .sampled_at = require_rate("sampled_at", options.sampled_at.value_or(1))};
-  if (run.epochs > 1 && !data.repeatable)
+  if (run.epochs > 1 && !data.repeatable) {
     fail("{} can be read only once, so epochs must be 1", data.name);
+  }
   if (options.out) check_destination(io::Location(*options.out));
 
-  Start start = options.from ? start_from(io::Location(*options.from), data, options, progress)
-                             : start_new(data, options, progress);
+  Start start = start_run(data, options, progress);
   Model& model = *start.model;
   if (test != nullptr && test->repeatable) {
     std::vector<std::string> columns = model.schema.columns();
@@ -207,19 +97,22 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
   model.table.set_limits(model.retention.limits);
   run.negative_rate = model.retention.negative_rate;
   run.first_stamp = model.table.advance_clock();
-  if (model.runs.empty())
+  if (model.runs.empty()) {
     model.bias.offset = static_cast<float>(std::log(run.negative_rate * run.sampled_at));
+  }
 
   const uint64_t keys_before = model.table.counts().keys;
   for (uint32_t epoch = 1; epoch <= run.epochs; ++epoch) {
-    if (epoch > 1)
+    if (epoch > 1) {
       start.source = data.open(read_options(model.layout, {}, training_columns(model)));
+    }
     progress.start(run.epochs == 1 ? "Training" : fmt::format("Epoch {} of {}", epoch, run.epochs));
     train_pass(model, *start.source, threads, run, progress);
   }
   progress.clear();
-  if (model.leveller.rows == 0)
+  if (model.leveller.rows == 0) {
     fail("no row of {} is left to learn from: all have weight 0 or were sampled out", data.name);
+  }
   model.bias.correction =
       model.leveller.correction(model.table, model.schema.spaces(), model.spec, model.bias);
 
@@ -229,10 +122,13 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
   done.keys_expired = expire_keys(model);
   done.keys = model.table.counts().keys;
   done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
-  if (model.runs.size() > kRunsWithCoverage)
+  if (model.runs.size() > kRunsWithCoverage) {
     model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
+  }
   note_outcome(model, options, progress);
-  if (options.out) save_checkpoint(model, io::Location(*options.out), threads, start.replaces);
+  if (options.out) {
+    model.ancestor = save_checkpoint(model, model.ancestor, io::Location(*options.out), threads);
+  }
   return std::move(start.model);
 }
 

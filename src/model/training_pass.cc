@@ -34,6 +34,9 @@ struct Workspace {
   Metrics metrics;
 };
 
+// Early steps are large, so their order shows in the result.
+constexpr uint64_t kRowsInStrictOrder = 50'000;
+
 // How many neighbouring batches may be learned from at once. Cores that learn together fight over
 // the rows of common keys, which pays only where the factors are most of the work.
 int learning_window(const LearnerSpec& spec, int threads) {
@@ -60,7 +63,11 @@ class TrainingPass {
     if (batch.origin != w.origin) note_columns(w.origin = batch.origin);
     targets_.read(batch, w.targets);
     uint64_t kept = 0;
-    turn.in_order([&] { kept = choose_rows(w); });
+    int window = 1;
+    turn.in_order([&] {
+      if (model_.leveller.rows >= kRowsInStrictOrder) window = window_;
+      kept = choose_rows(w);
+    });
     keyer_.key(batch.size(), [&](const std::string& name) { return batch.column(name); }, w.keys);
     if (std::cmp_less(kept, batch.size())) sparse::drop_weightless_rows(w.targets.weights, w.keys);
 
@@ -81,7 +88,7 @@ class TrainingPass {
                           w.probe_logits);
           lease.unlock();
         },
-        window_);
+        window);
     record(w, kept);
   }
 
@@ -110,8 +117,9 @@ class TrainingPass {
       columns_met_.erase(lower(column));
       columns_met_.erase(lower(column.substr(0, column.rfind('.'))));
     }
-    for (const std::string& other : {model_.layout.label, model_.layout.weight})
+    for (const std::string& other : {model_.layout.label, model_.layout.weight}) {
       columns_met_.erase(lower(other));
+    }
     if (columns_met_.empty()) return;
     progress.note("New columns, which this model does not use: " +
                   list_names(std::vector(columns_met_.begin(), columns_met_.end())));
@@ -170,13 +178,15 @@ class TrainingPass {
     {
       const std::scoped_lock lock(w.metrics_mutex);
       for (size_t row = 0; row < w.logits.size(); ++row) {
-        if (w.targets.weights[row] > 0)
+        if (w.targets.weights[row] > 0) {
           w.metrics.add({w.logits[row], w.targets.labels[row], true_weight(row)});
+        }
       }
     }
     const std::scoped_lock lock(record_mutex_);
-    for (size_t i = 0; i < probes.size(); ++i)
+    for (size_t i = 0; i < probes.size(); ++i) {
       model_.leveller.add(w.probe_numbers[i], std::move(probes[i]));
+    }
     if (first_epoch_) add_coverage(w.keys, w.found, kept_rows, run_.coverage);
   }
 

@@ -61,6 +61,13 @@ std::string_view canonical(std::string_view value) {
   if (value == "none") return {};
   if (value == "True" || value == "TRUE") return "true";
   if (value == "False" || value == "FALSE") return "false";
+  if (value.size() > 4 && value[value.size() - 3] == '+' && value[value.size() - 4] == 'e') {
+    // How Python and pandas write a whole float from 1e+16 on.
+    thread_local std::string digits;
+    if (const std::optional<double> number = parse_number(value)) {
+      return digits = number_text(*number);
+    }
+  }
   return value.ends_with('0') ? without_zero_fraction(value) : value;
 }
 
@@ -74,8 +81,9 @@ std::optional<double> to_number(std::string_view text) {
   }
   text = trim(text);
   if (const std::optional<double> number = parse_number(text)) return number;
-  if (const std::optional<std::string> plain = plain_decimal(text, '.'))
+  if (const std::optional<std::string> plain = plain_decimal(text, '.')) {
     return parse_number(*plain);
+  }
   for (const std::string_view word : {"", "none", "na", "n/a", "#n/a", "<na>", "null", "\\n"}) {
     if (equal_ignoring_case(text, word)) return NAN;
   }

@@ -28,6 +28,7 @@ struct RawText {
 };
 
 // The one spelling of a value: no outer spaces, 5 for 5.0, true for TRUE, and empty for `none`.
+// Valid until the thread's next call.
 std::string_view canonical(std::string_view value);
 
 // A cell as a number. NaN if it has no value: empty, none, NA, NaN, null. Nothing if it is not one.

@@ -69,8 +69,9 @@ class KeyWriter {
 constexpr ShortText kNotShort = {ShortText::kMaxSize + 1};
 
 ShortText short_text(RawText text) {
-  if (text.size > ShortText::kMaxSize) [[unlikely]]
-    return kNotShort;
+  if (text.size > ShortText::kMaxSize) {
+    [[unlikely]] return kNotShort;
+  }
   return text.padded ? ShortText::load(text.data, text.size) : ShortText::copy(text.view());
 }
 
@@ -205,8 +206,9 @@ uint32_t bucket_of(double number) {
 
 void key_values(const Cells& cells, uint64_t seed, FeatureKeys& out) {
   KeyWriter writer(cells, out);
-  if (key_plain(short_texts(cells), cells.rows(), seed, out) || key_split_cells(cells, seed, out))
+  if (key_plain(short_texts(cells), cells.rows(), seed, out) || key_split_cells(cells, seed, out)) {
     return;
+  }
   const auto key_of = [&](std::string_view value) {
     const size_t point = value.find_first_not_of("-0123456789");
     out.fractions +=

@@ -36,7 +36,7 @@ bool all_plain_kernel(std::span<const ShortText> texts) {
       const auto words = hn::LoadU(d, reinterpret_cast<const uint64_t*>(group) + at);
       longest = hn::Max(longest, hn::BitCast(halves, hn::And(length_bits, words)));
       const auto text = hn::BitCast(bytes, hn::AndNot(length_bits, words));
-      for (const uint8_t special : {' ', '.', '\001'}) {
+      for (const uint8_t special : {' ', '.', '+', '\001'}) {
         bad_bytes = hn::Or(bad_bytes, hn::Eq(text, hn::Set(bytes, special)));
       }
       const auto folded = hn::Or(words, hn::Set(d, uint64_t{0x20202020} << 32));

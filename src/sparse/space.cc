@@ -67,8 +67,9 @@ void Space::find(std::span<const uint64_t> keys, FoundRows& found) const {
 
 void Space::find_or_add(std::span<const uint64_t> keys, const Admission& admission,
                         FoundRows& found) {
-  if (keys.size() >= kWaiting - rows_.size())
+  if (keys.size() >= kWaiting - rows_.size()) {
     fail("a feature has reached the limit of 4.29 billion keys");
+  }
   look_up(keys, admission.stamp, found, [&](uint64_t key) -> float* {
     const KeyIndex::Slot slot = index_.find_or_add(key);
     // Writing an unchanged stamp would take the cache line from the other cores.
@@ -114,8 +115,9 @@ uint64_t Space::remove_below(uint64_t limit) {
       if (freshness(entry) < limit) {
         entry.value = 0;
       } else if (is_row(entry.value) && entry.value > rows) {
-        do ++gap;
-        while (kept[gap]);
+        do {
+          ++gap;
+        } while (kept[gap]);
         std::copy_n(rows_.row(entry.value), row_floats_, rows_.row(gap));
         entry.value = gap;
       }

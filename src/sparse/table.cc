@@ -95,8 +95,9 @@ void Table::add_row_by_row(const KeyBatch& keys, RowBatch& rows) {
   for (uint32_t space = 0; space < orders.size(); ++space) {
     std::ranges::sort(orders[space]);
     merged.features.push_back({.space = space});
-    for (const auto& [row, f, i] : orders[space])
+    for (const auto& [row, f, i] : orders[space]) {
       merged.features.back().keys.push_back(keys.features[f].keys[i]);
+    }
   }
   RowBatch found;
   add_batch(merged, found);
@@ -127,9 +128,7 @@ uint64_t Table::remove_below(uint64_t freshness) {
 }
 
 void Table::set_limits(Limits limits) {
-  if (limits.min_count < 1 || limits.min_count > kMaxMinCount) {
-    fail("min_count must be from 1 to {}, not {}", kMaxMinCount, limits.min_count);
-  }
+  in_range("min_count", limits.min_count, 1, kMaxMinCount);
   limits_ = limits;
 }
 

@@ -67,8 +67,9 @@ TEST(CsvSource, KeepsARowOfEmptyCellsWhereItCouldBeData) {
 
 TEST(CsvSource, ReportsTheFirstBadLineOfSeveral) {
   std::string text = "a,b\n\"two\nlines\",2\n";
-  for (int line = 4; line < 200'000; ++line)
+  for (int line = 4; line < 200'000; ++line) {
     text += line < 100'000 || line % 1000 != 0 ? "1,2\n" : "1\n";
+  }
   EXPECT_THAT([&] { read_all(text); }, fails_with("data, line 100000: the row has 1 cell"));
 }
 

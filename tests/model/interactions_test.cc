@@ -56,8 +56,9 @@ TEST_P(FieldAware, ScoreAndGradientsEqualTheSumOverPairs) {
   on_every_target([] {
     for (const uint32_t features : {1, 2, 7, 39}) {
       for (const uint32_t factors : {1, 3, 4, 8, 21}) {
-        for (const size_t keys : {0, 1, 5, 60})
+        for (const size_t keys : {0, 1, 5, 60}) {
           compare_with_pairs(GetParam(), features, factors, keys);
+        }
       }
     }
   });

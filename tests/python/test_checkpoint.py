@@ -203,3 +203,12 @@ def test_continuing_in_place_does_not_overwrite_a_run_that_finished_first(clicks
             pa.RecordBatchReader.from_batches(table.schema, batches()), from_="model", out="model"
         )
     assert [run["rows"] for run in tm.load("model").inspect()["runs"]] == [6000, 10]
+
+
+def test_saving_later_has_the_same_guard(clicks, old_scores):
+    first, second = (tm.train(clicks[:rows], from_="model") for rows in (10, 20))
+    first.save("./model/")
+    first.save("model")
+    with pytest.raises(tm.Error, match="another run has replaced the model"):
+        second.save("model")
+    second.save("elsewhere")

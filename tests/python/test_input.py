@@ -58,6 +58,7 @@ FORMS = {
     "bom": lambda f: write("\ufeff" + as_csv(f)),
     "blank lines": lambda f: write("\n" + as_csv(f, lineterminator="\n\n")),
     "empty rows": lambda f: write(as_csv(f, lineterminator="\n,,,,\n")),
+    "joined with cat": lambda f: write(as_csv(f[:10]) + "\ufeff" + as_csv(f[10:])),
     "no last newline": lambda f: write(as_csv(f).rstrip()),
     "all quoted": lambda f: write(as_csv(f, quoting=csv.QUOTE_ALL)),
     "spaces": lambda f: write(as_csv(f).replace(",", ", ")),
@@ -165,7 +166,39 @@ def test_ids_too_long_for_a_double_stay_apart():
     lines = "".join(json.dumps({"click": 1, "id": n}) + "\n" for n in ids)
     model = tm.train(write(lines), "click")
     assert model.inspect()["keys"] == 4
-    assert model.evaluate(pd.DataFrame({"click": 1, "id": ids}))["features"][0]["unseen"] == 0
+    wide = pl.DataFrame({"click": 1, "id": pl.Series(ids, dtype=pl.Int128)})
+    for table in (pd.DataFrame({"click": 1, "id": ids}), wide):
+        assert model.evaluate(table)["features"][0]["unseen"] == 0
+
+
+def test_large_whole_floats_keep_their_key_through_pandas_csv():
+    frame = pd.DataFrame({"click": 1, "id": [1e16, 1.23456789e16, 1e30]})
+    assert tm.train(frame, "click").evaluate(write(as_csv(frame)))["features"][0]["unseen"] == 0
+
+
+def test_a_missing_header_or_column_is_not_guessed_wrongly(cli, clicks):
+    clicks.to_csv("bare.csv", header=False, index=False)
+    for label in (clicks.click[0], "click"):
+        assert "--no-header" in cli.error("train", "bare.csv", "--label", label, "--out", "model")
+    assert (
+        tm.train(pd.read_csv("bare.csv", header=None), label=0, ignore=[1]).report["rows"] == 6000
+    )
+    cli("train", "bare.csv", "--no-header", "--label", 0, "--out", "model")
+    short = write(as_csv(clicks.drop(columns="price").astype({"slot": float}), header=False))
+    assert "still seems to have the label" in cli.error("predict", "model", short)
+
+
+def test_a_remembered_delimiter_gives_way_to_the_names(clicks):
+    model = tm.train(write(as_csv(clicks, sep="^")), "click", delimiter="^")
+    assert np.array_equal(model.predict("data"), model.predict("clicks.csv"))
+
+
+def test_a_model_in_the_folder_of_its_data_is_not_data(clicks, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tm.train("~", "click", out="~/model")
+    assert tm.train(tmp_path, from_="model").report["rows"] == 6000
+    with pytest.raises(tm.Error, match="model is a model, not data"):
+        tm.train("model", "click")
 
 
 def test_lists_equal_cells_split_by_control_a_and_structs_equal_json_objects():

@@ -12,7 +12,7 @@ MODELS = ("lr", "fm", "ffm")
 
 
 def plain_ftrl(frame, weights):
-    """McMahan et al.'s Algorithm 1 with our defaults. Returns the scores before and after."""
+    """McMahan et al.'s Algorithm 1 with alpha 0.07. Returns the scores before and after."""
     z, n = defaultdict(float), defaultdict(float)
     rows = [
         ["bias", *((c, v) for c, v in row.items() if pd.notna(v))]
@@ -40,7 +40,7 @@ def test_logistic_regression_is_weighted_ftrl_row_by_row(clicks):
     frame = clicks.drop(columns="price")
     weights = np.random.default_rng(0).choice([0, 0.5, 1, 3], len(frame))
     before, logits = plain_ftrl(frame, weights)
-    model = tm.train(frame.assign(w=weights), "click", weight="w")
+    model = tm.train(frame.assign(w=weights), "click", weight="w", updater="ftrl:alpha=0.07")
     expected = sigmoid(logits + model.inspect()["bias_correction"])
     np.testing.assert_allclose(model.predict(frame), expected, atol=1e-5)
     progressive = model.report["progressive"]
@@ -91,6 +91,15 @@ def test_down_sampling_stays_calibrated_on_real_clicks(model, seed, public_data)
             train, test=test, model=model, negative_rate=0.2, seed=seed, **options
         ).report
         assert 0.9 < report["test"]["calibration"] < 1.1
+
+
+def test_defaults_suit_two_features_too(public_data):
+    path = public_data / "movietweetings" / "ratings.dat.gz"
+    names = ["user", "movie", "rating", "time"]
+    rows = pd.read_csv(path, sep="::", engine="python", names=names, dtype={"movie": str})
+    rows = rows.sort_values("time", kind="stable").assign(liked=lambda f: f.rating >= 8)
+    model = tm.train(rows[:80_000], "liked", ignore="rating", test=rows[80_000:])
+    assert model.report["test"]["auc"] > 0.76
 
 
 def test_the_level_of_the_scores_does_not_depend_on_the_last_few_labels():

@@ -133,9 +133,17 @@ def test_unknown_values_score_as_missing_and_are_not_stored(model):
     assert model.inspect()["keys"] == keys
 
 
+def test_ids_that_lost_their_zeros_are_pointed_out(model, clicks, capfd):
+    model.predict(clicks)
+    assert "unknown" not in capfd.readouterr().err
+    for score in (model.predict, model.evaluate):
+        score(pd.read_csv("clicks.csv"))
+        assert "unknown to the model than in training: item 100%" in capfd.readouterr().err
+
+
 def test_a_failed_predict_loses_no_file(cli, model):
     Path("scores.csv").write_text("earlier")
-    Path("bad.csv").write_text(Path("clicks.csv").read_text() * 5)
+    Path("bad.csv").write_text(Path("clicks.csv").read_text() + "1,ragged\n")
     assert "bad.csv, line 6002" in cli.error("predict", "model", "bad.csv", "--out", "scores.csv")
     assert Path("scores.csv").read_text() == "earlier"
     assert "also an input" in cli.error("predict", "model", "clicks.csv", "--out", "./clicks.csv")

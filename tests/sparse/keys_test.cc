@@ -30,8 +30,8 @@ TEST(Keys, EqualThoseOfEachValueTakenAlone) {
       auto cells = *rc::gen::container<std::vector<std::string>>(rc::gen::element<std::string>(
           "", "5", "abcdef12", "-3", "twelve-bytes", "a\001b", "\001twelve-bytes\001\0017"));
       cells.insert(cells.begin() + *rc::gen::inRange<size_t>(0, cells.size() + 1),
-                   *rc::gen::resize(3, text_from({"5", ".0", " ", "\001", "none", "True", "FALSE",
-                                                  "0123456789"})));
+                   *rc::gen::resize(3, text_from({"5", ".0", " ", "\001", "e+16", "none", "True",
+                                                  "FALSE", "0123456789"})));
       FeatureKeys expected;
       for (uint32_t row = 0; row < cells.size(); ++row) {
         for (const std::string_view value : split(cells[row], '\001')) {
@@ -82,8 +82,9 @@ TEST(Keys, DoNotCollideAcrossColumnsOfSmallNumbers) {
   std::vector<uint64_t> keys;
   for (int column = 1; column <= 13; ++column) {
     const uint64_t seed = seed_for(fmt::format("integer_feature_{}", column));
-    for (int value = 0; value < 20'000; ++value)
+    for (int value = 0; value < 20'000; ++value) {
       keys.push_back(value_key(std::to_string(value), seed));
+    }
   }
   std::ranges::sort(keys);
   EXPECT_EQ(std::ranges::adjacent_find(keys), keys.end());

@@ -61,8 +61,9 @@ TEST_P(Updaters, StepRowsOfEveryWidthAsTheFormulaDoes) {
       for (uint32_t i = 0; i < width; ++i) plain[i].w = row[1 + i] = normal(random);
       for (const float scale : kScales) {
         std::vector<float> gradient(width);
-        for (uint32_t i = 0; i < width; ++i)
+        for (uint32_t i = 0; i < width; ++i) {
           plain[i].step(updater, scale * (gradient[i] = normal(random)));
+        }
         update_rows(updater, {1, width}, std::array{row.data()},
                     std::array<const float*, 1>{gradient.data()}.data(), scale);
         for (uint32_t i = 0; i < width; ++i) ASSERT_NEAR(row[1 + i], plain[i].w, 1e-5) << width;

@@ -1,11 +1,10 @@
 from __future__ import annotations
 
 import json
-import os
 from typing import TYPE_CHECKING, Any
 
 from tidemill._engine import native
-from tidemill.data import Data, Path, to_dataset
+from tidemill.data import Data, Path, path_text, to_dataset
 from tidemill.training.options import SchemaLines, filled, schema_text
 
 if TYPE_CHECKING:
@@ -47,11 +46,11 @@ class Model:
         self,
         data: Data,
         *,
-        by: str | None = None,
-        group: str | None = None,
+        by: str | int | None = None,
+        group: str | int | None = None,
         baseline: Model | Path | None = None,
-        label: str | None = None,
-        weight: str | None = None,
+        label: str | int | None = None,
+        weight: str | int | None = None,
         sampled_at: float | None = None,
         header: bool | None = None,
         column_names: SchemaLines | None = None,
@@ -85,7 +84,7 @@ class Model:
 
     def save(self, path: Path) -> None:
         """Saves to a new or empty folder, or replaces the model in one."""
-        self._engine.save(os.fspath(path))
+        self._engine.save(path_text(path))
 
     def __repr__(self) -> str:
         facts = self.inspect()
@@ -97,4 +96,4 @@ class Model:
 
 def load(path: Path) -> Model:
     """Reads and verifies the model in a folder or at a URL. No code is run."""
-    return Model(native.load(os.fspath(path)))
+    return Model(native.load(path_text(path)))

@@ -8,7 +8,7 @@ from tidemill.training.options import Columns, SchemaLines, column_list, filled,
 
 def train(
     data: Data,
-    label: str | None = None,
+    label: str | int | None = None,
     *,
     out: Path | None = None,
     model: str | None = None,
@@ -22,7 +22,7 @@ def train(
     numeric: Columns = (),
     categorical: Columns = (),
     ignore: Columns = (),
-    weight: str | None = None,
+    weight: str | int | None = None,
     negative_rate: float | None = None,
     sampled_at: float | None = None,
     min_count: int | None = None,
