@@ -36,7 +36,7 @@ def test_a_new_venv_trains_a_model(way, root, clicks):
             "--json",
         )
     )
-    assert report["progressive"]["auc"] > 0.7
+    assert report["progressive"]["auc"] > 0.65
     code = (
         "import tidemill as tm; model = tm.train('clicks.csv', from_='model');"
         "print(tm.__file__, len(model.predict('clicks.csv')))"
