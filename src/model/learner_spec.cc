@@ -22,15 +22,15 @@ constexpr uint32_t kMaxFfmFeatures = 512;
 constexpr uint32_t kFactorOffset = 4;
 constexpr float kInitialSpread = 0.02F;
 
-// One row steps the weights of all its features at once, so many features need small steps, while
+// One row steps the weights of all its keys at once, so many keys need small steps, while
 // few need large ones.
-float thousandths_per_feature(const LearnerSpec& spec, float total, float least, float most) {
-  return std::clamp(std::ceil(total / static_cast<float>(spec.features)), least, most);
+float thousandths_per_key(const LearnerSpec& spec, float total, float least, float most) {
+  return std::clamp(std::ceil(total / spec.keys_per_row), least, most);
 }
 
 // The first of each list is the default rule.
 std::array<Updater, 4> linear_defaults(const LearnerSpec& spec) {
-  const float rate = thousandths_per_feature(spec, 1000, 70, 400) / 1000;
+  const float rate = thousandths_per_key(spec, 1000, 70, 400) / 1000;
   return {{
       {.kind = Rule::kFtrl, .learning_rate = rate, .l2 = 1, .beta = 0.1F},
       {.kind = Rule::kAdaGrad, .learning_rate = rate, .epsilon = 0.05F},
@@ -45,7 +45,7 @@ std::array<Updater, 4> linear_defaults(const LearnerSpec& spec) {
 
 std::array<Updater, 4> factor_defaults(const LearnerSpec& spec) {
   const bool ffm = spec.kind == LearnerSpec::Kind::kFfm;
-  const float rate = thousandths_per_feature(spec, ffm ? 2000 : 1000, 1, 300) / 1000;
+  const float rate = thousandths_per_key(spec, ffm ? 2000 : 1000, 1, 300) / 1000;
   return {{
       {.kind = Rule::kAdaGrad,
        .learning_rate = rate,
@@ -73,12 +73,13 @@ Updater changed(const Updater& current, std::string_view text, std::span<const U
 
 }  // namespace
 
-LearnerSpec LearnerSpec::named(std::string_view name, size_t features) {
+LearnerSpec LearnerSpec::named(std::string_view name, size_t features, float keys_per_row) {
   const auto* const found = std::ranges::find(kNames, lower(name));
   if (found == kNames.end()) fail("model must be lr, fm or ffm, not {}", quote(name));
   const auto index = static_cast<size_t>(found - kNames.begin());
   LearnerSpec spec{static_cast<Kind>(index), static_cast<uint32_t>(features),
                    std::array<uint32_t, 3>{0, 8, 4}.at(index)};
+  spec.keys_per_row = std::max(keys_per_row, static_cast<float>(features));
   spec.updater = linear_defaults(spec).front();
   spec.factor_updater = factor_defaults(spec).front();
   return spec;

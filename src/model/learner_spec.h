@@ -21,9 +21,11 @@ struct LearnerSpec {
   sparse::Updater updater;
   sparse::Updater factor_updater;
   uint64_t seed = 0;
+  // What default learning rates are chosen for. Not stored.
+  float keys_per_row = 1;
 
   // "lr", "fm" or "ffm", with its defaults.
-  static LearnerSpec named(std::string_view name, size_t features);
+  static LearnerSpec named(std::string_view name, size_t features, float keys_per_row = 0);
   std::string_view name() const;
   // Settings left out of `text` stay as they are, or for another rule take its defaults.
   void set_updater(std::string_view text);

@@ -1,11 +1,14 @@
 #include "model/run_start.h"
 
+#include <arrow/array/array_base.h>
+
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "model/checkpoint.h"
 #include "model/choose_features.h"
+#include "sparse/keyer.h"
 
 namespace tidemill::model {
 namespace {
@@ -17,6 +20,25 @@ LearnerSpec with_options(LearnerSpec spec, const TrainOptions& options) {
   if (options.factor_updater) spec.set_factor_updater(*options.factor_updater);
   spec.validate();
   return spec;
+}
+
+// The mean over the first rows, the same ones however the data is cut into batches.
+float keys_per_row(const sparse::Schema& schema, const io::Lookahead& data) {
+  constexpr int64_t kRows = 200;
+  // Without buckets there is no bad cell to report here.
+  const sparse::Keyer keyer({schema.features});
+  sparse::KeyBatch keys;
+  int64_t rows = 0;
+  size_t total = 0;
+  for (const io::Batch& batch : data.batches()) {
+    const int64_t count = std::min(batch.size(), kRows - rows);
+    if (count == 0) continue;
+    keyer.key(
+        count, [&](const std::string& name) { return batch.column(name)->Slice(0, count); }, keys);
+    for (const sparse::FeatureKeys& feature : keys.features) total += feature.size();
+    rows += count;
+  }
+  return static_cast<float>(total) / static_cast<float>(rows);
 }
 
 Start start_new(const io::Dataset& data, const TrainOptions& options, Progress& progress) {
@@ -59,7 +81,8 @@ Start start_new(const io::Dataset& data, const TrainOptions& options, Progress& 
     fail("the label {} cannot also be the weight", quote(layout.label));
   }
   sparse::Schema schema = choose_features(std::move(features), *source, layout, options, progress);
-  const LearnerSpec spec = with_options(LearnerSpec::named(kind, schema.features.size()), options);
+  const LearnerSpec spec = with_options(
+      LearnerSpec::named(kind, schema.features.size(), keys_per_row(schema, *source)), options);
   auto model = std::make_unique<Model>(std::move(schema), spec);
   model->layout = std::move(layout);
   return {std::move(model), std::move(source)};

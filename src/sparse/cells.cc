@@ -127,6 +127,24 @@ const ShortText* Cells::views() const {
   return usable ? values_->GetValues<ShortText>(1) : nullptr;
 }
 
+bool Cells::ignore_nulls() {
+  const bool safe = arrow::is_numeric(type()) || arrow::is_binary_view_like(type());
+  if (!direct_ || !safe || values_->GetNullCount() == 0) return false;
+  values_ = values_->Copy();
+  values_->buffers[0] = nullptr;
+  values_->null_count = 0;
+  return true;
+}
+
+void Cells::clear_nulls(std::span<const ShortText> texts, ShortText* out) const {
+  const uint8_t* const validity = values_->buffers[0]->data();
+  int64_t bit = values_->offset;
+  for (const ShortText text : texts) {
+    const uint64_t mask = -uint64_t{arrow::bit_util::GetBit(validity, bit++)};
+    *out++ = {text.head & mask, text.tail & mask};
+  }
+}
+
 void Cells::make_indirect(int64_t length) {
   if (!std::exchange(direct_, false)) return;
   rows_.resize(length);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -49,6 +50,11 @@ class Cells {
   const uint32_t* rows() const { return direct_ ? nullptr : rows_.data(); }
   // The values in place, if they are string views without nulls. Long ones are not their text.
   const ShortText* views() const;
+
+  // Where a null's slot can be read like any other, stops telling nulls from values and returns
+  // true. The caller then clears them with clear_nulls(), which saves a branch for each.
+  bool ignore_nulls();
+  void clear_nulls(std::span<const ShortText> texts, ShortText* out) const;
 
   // Calls `visit(row, value)` in row order, with a RawText, int64_t, uint64_t, float or double. A
   // null is empty text. Null lists and null dictionary codes have no value to visit.

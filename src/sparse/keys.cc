@@ -99,10 +99,17 @@ ShortText short_text(Float number) {
 // One for each value of `cells`.
 [[gnu::flatten]] std::span<const ShortText> short_texts(const Cells& cells) {
   thread_local std::vector<ShortText> copies;
-  if (const ShortText* const views = cells.views()) return {views, cells.size()};
   copies.resize(std::max(copies.size(), cells.size()));
-  ShortText* next = copies.data();
-  cells.for_each([&](uint32_t, auto value) { *next++ = short_text(value); });
+  Cells slots = cells;
+  const bool nulls_ignored = slots.ignore_nulls();
+  const ShortText* texts = slots.views();
+  if (texts == nullptr) {
+    texts = copies.data();
+    ShortText* next = copies.data();
+    slots.for_each([&](uint32_t, auto value) { *next++ = short_text(value); });
+  }
+  if (!nulls_ignored) return {texts, cells.size()};
+  cells.clear_nulls({texts, cells.size()}, copies.data());
   return {copies.data(), cells.size()};
 }
 

@@ -102,6 +102,12 @@ def test_defaults_suit_two_features_too(public_data):
     assert model.report["test"]["auc"] > 0.76
 
 
+def test_default_rates_follow_the_keys_in_a_row():
+    for values, alpha in ((1, 0.4), (10, 0.1), (100, 0.07)):
+        frame = pd.DataFrame({"click": [0, 1], "tags": "\x01".join(map(str, range(values)))})
+        assert tm.train(frame, "click").inspect()["updater"].startswith(f"ftrl:alpha={alpha},")
+
+
 def test_the_level_of_the_scores_does_not_depend_on_the_last_few_labels():
     frame = make_clicks(10_000).assign(**{f"constant{n}": 1 for n in range(15)})
     means = [
