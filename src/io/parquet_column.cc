@@ -40,7 +40,7 @@ void add_leaves(const SchemaField& field, std::vector<int>& leaves) {
   for (const SchemaField& child : field.children) add_leaves(child, leaves);
 }
 
-// Fills string views from Parquet's decoded values, at twice the speed of Arrow's own builder.
+// Fills string views from Parquet's decoded values, converting a dictionary only once.
 class TextReader {
  public:
   TextReader(std::shared_ptr<parquet::ColumnReader> reader, std::shared_ptr<arrow::DataType> type)
