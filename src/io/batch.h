@@ -28,6 +28,8 @@ struct Batch {
   std::shared_ptr<const Origin> origin;
   // "line 12" or "row 12". It may be slow.
   std::function<std::string(int64_t row)> position;
+  // Of several paths that the user gave, the number of the one that these rows are from.
+  size_t input = 0;
 
   int64_t size() const;
   std::vector<std::string> names() const;

@@ -85,7 +85,13 @@ class FileSource final : public Source {
         current_ = open_file(file, stored_, options_);
         if (!current_ && !file.discovered) fail("{} is empty", file.location.name());
       }
-      if (Piece piece = current_ ? current_->next() : Piece()) return piece;
+      if (Piece piece = current_ ? current_->next() : Piece()) {
+        return [piece = std::move(piece), input = file.input] {
+          Batch batch = piece();
+          batch.input = input;
+          return batch;
+        };
+      }
       current_.reset();
       finished_bytes_ += static_cast<double>(file.info.size);
     }

@@ -76,7 +76,11 @@ void add_pattern(const std::string& pattern, std::vector<InputFile>& files) {
 std::vector<InputFile> find_files(const std::vector<std::string>& patterns) {
   if (patterns.empty()) fail("no data was given");
   std::vector<InputFile> files;
-  for (const std::string& pattern : patterns) add_pattern(pattern, files);
+  for (size_t input = 0; input < patterns.size(); ++input) {
+    const size_t before = files.size();
+    add_pattern(patterns[input], files);
+    for (size_t i = before; i < files.size(); ++i) files[i].input = input;
+  }
   return files;
 }
 

@@ -15,6 +15,8 @@ struct InputFile {
   Location::Info info;
   // Found in a folder or by a glob. Such a file may be empty, as Spark's parts often are.
   bool discovered = false;
+  // The number of the pattern that gave it.
+  size_t input = 0;
 };
 
 // Expands files, folders and globs (*, ?, [a-z], **), keeping the order of `patterns`. Names that

@@ -90,6 +90,14 @@ std::optional<double> to_number(std::string_view text) {
   return std::nullopt;
 }
 
+std::optional<double> to_number_or_flag(std::string_view text) {
+  if (const std::optional<double> number = to_number(text)) return number;
+  text = trim(text);
+  if (equal_ignoring_case(text, "true") || equal_ignoring_case(text, "yes")) return 1;
+  if (equal_ignoring_case(text, "false") || equal_ignoring_case(text, "no")) return 0;
+  return std::nullopt;
+}
+
 Cells::Cells(std::shared_ptr<arrow::Array> column, std::string_view name) {
   while (!values_) {
     switch (column->type_id()) {

@@ -35,6 +35,9 @@ std::string_view canonical(std::string_view value);
 // A cell as a number. NaN if it has no value: empty, none, NA, NaN, null. Nothing if it is not one.
 std::optional<double> to_number(std::string_view text);
 
+// The same, with 1 for true or yes and 0 for false or no.
+std::optional<double> to_number_or_flag(std::string_view text);
+
 // The values of an Arrow column of any type, with lists and dictionaries opened.
 class Cells {
  public:

@@ -1,13 +1,47 @@
 #include "sparse/keyer.h"
 
+#include <arrow/array/array_binary.h>
+#include <arrow/buffer.h>
+
 #include <map>
 
 #include "base/text.h"
 #include "sparse/cells.h"
 
 namespace tidemill::sparse {
+namespace {
 
-Keyer::Keyer(const Schema& schema) : spaces_(schema.spaces()) {
+// The cells as text in which `separator` has become the usual one.
+std::shared_ptr<arrow::Array> split_at(std::string_view separator, const Cells& cells,
+                                       int64_t rows) {
+  std::vector<int64_t> ends(rows + 1);
+  std::string bytes;
+  const auto add = [&](uint32_t row, std::string_view value) {
+    if (ends[row + 1] > 0) bytes += kValueSeparator;
+    ends[row + 1] = std::ssize(bytes += value);
+  };
+  cells.for_each([&]<class Value>(uint32_t row, Value value) {
+    if constexpr (std::is_same_v<Value, RawText>) {
+      std::string_view rest = value.view();
+      for (size_t at = 0; (at = rest.find(separator)) != std::string_view::npos;) {
+        add(row, rest.substr(0, at));
+        rest.remove_prefix(at + separator.size());
+      }
+      add(row, rest);
+    } else if constexpr (std::is_integral_v<Value>) {
+      add(row, std::to_string(value));
+    } else {
+      add(row, number_text(value));
+    }
+  });
+  for (int64_t row = 0; row < rows; ++row) ends[row + 1] = std::max(ends[row], ends[row + 1]);
+  return std::make_shared<arrow::LargeBinaryArray>(rows, arrow::Buffer::FromVector(std::move(ends)),
+                                                   arrow::Buffer::FromString(std::move(bytes)));
+}
+
+}  // namespace
+
+Keyer::Keyer(const Schema& schema) : spaces_(schema.spaces()), separator_(schema.separator) {
   const size_t features = schema.features.size();
   std::map<std::pair<std::string, std::string>, size_t> slots;
   const auto slot_of = [&](const Field& field, size_t if_new) {
@@ -45,7 +79,8 @@ void Keyer::key(int64_t rows, const ColumnFinder& find, KeyBatch& out) const {
   };
 
   for (const KeyedField& field : fields_) {
-    const Cells cells(find(field.column), field.column);
+    Cells cells(find(field.column), field.column);
+    if (!separator_.empty()) cells = Cells(split_at(separator_, cells, rows), field.column);
     if (field.numeric) {
       key_buckets(cells, field.seed, field.column, at(field.slot));
     } else {

@@ -39,6 +39,7 @@ class Keyer {
   std::vector<KeyedField> fields_;
   std::vector<DerivedFeature> derived_;
   std::vector<uint32_t> spaces_;
+  std::string separator_;
   size_t extra_slots_ = 0;
 };
 

@@ -12,6 +12,8 @@ class Cells;
 struct FeatureKeys {
   std::vector<uint64_t> keys;
   std::vector<uint32_t> rows;
+  // In place of `rows`, where each key is given once: how often it occurred.
+  std::vector<uint32_t> times;
   // The part of the table that holds these keys.
   uint32_t space = 0;
   // False if no row has more than one key.

@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <cstddef>
+#include <type_traits>
 
 HWY_BEFORE_NAMESPACE();
 namespace tidemill::sparse::HWY_NAMESPACE {
@@ -27,6 +28,27 @@ HWY_INLINE void for_lanes(size_t size, Step step) {
   cover(hn::CappedTag<float, 8>());
   cover(hn::CappedTag<float, 4>());
   cover(hn::CappedTag<float, 1>());
+}
+
+// Calls `use(size)`, with a constant for the commonest lengths of a vector, whose loops then
+// unroll.
+template <class Use>
+HWY_INLINE void with_known_size(size_t size, Use use) {
+  switch (size) {
+    case 1:
+      return use(std::integral_constant<size_t, 1>());
+    case 8:
+      return use(std::integral_constant<size_t, 8>());
+    case 16:
+      return use(std::integral_constant<size_t, 16>());
+    default:
+      return use(size);
+  }
+}
+
+HWY_INLINE void prefetch_floats(const float* floats, size_t size) {
+  constexpr size_t kLine = 16;
+  for (size_t at = 0; at < size; at += kLine) __builtin_prefetch(floats + at);
 }
 
 }  // namespace tidemill::sparse::HWY_NAMESPACE

@@ -34,12 +34,15 @@ struct Schema {
   std::vector<Feature> features;
   // Columns whose numbers are keyed by bucket.
   std::vector<std::string> numeric;
+  // Splits the values in a cell, as \001 always does. Empty for no other.
+  std::string separator;
 
   // Each once, in order of first use.
   std::vector<std::string> columns() const;
   // For each feature, its space of the table. Spaces are numbered in order of first use.
   std::vector<uint32_t> spaces() const;
   size_t space_count() const;
+  bool operator==(const Schema&) const = default;
 };
 
 // `source` names the file in errors.

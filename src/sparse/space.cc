@@ -52,12 +52,12 @@ void Space::look_up(std::span<const uint64_t> keys, uint32_t stamp, FoundRows& f
   constexpr size_t kAhead = 8;
   for (size_t i = 0; i < rest_count; ++i) {
     if (i + kAhead < rest_count) index_.prefetch_overflow(keys[rest[i + kAhead]]);
-    rows[rest[i]] = resolve(keys[rest[i]]);
+    rows[rest[i]] = resolve(keys[rest[i]], rest[i]);
   }
 }
 
 void Space::find(std::span<const uint64_t> keys, FoundRows& found) const {
-  look_up(keys, 0, found, [&](uint64_t key) -> float* {
+  look_up(keys, 0, found, [&](uint64_t key, uint32_t) -> float* {
     const uint32_t value = index_.find(key);
     if (is_row(value)) return rows_.row(value);
     ++found.unseen;
@@ -66,17 +66,18 @@ void Space::find(std::span<const uint64_t> keys, FoundRows& found) const {
 }
 
 void Space::find_or_add(std::span<const uint64_t> keys, const Admission& admission,
-                        FoundRows& found) {
+                        FoundRows& found, std::span<const uint32_t> times) {
   if (keys.size() >= kWaiting - rows_.size()) {
     fail("a feature has reached the limit of 4.29 billion keys");
   }
-  look_up(keys, admission.stamp, found, [&](uint64_t key) -> float* {
+  look_up(keys, admission.stamp, found, [&](uint64_t key, uint32_t place) -> float* {
     const KeyIndex::Slot slot = index_.find_or_add(key);
     // Writing an unchanged stamp would take the cache line from the other cores.
     if (slot.stamp != admission.stamp) slot.stamp = admission.stamp;
     if (is_row(slot.value)) return rows_.row(slot.value);
     ++found.unseen;
-    const uint32_t times_met = (slot.value == 0 ? 0 : slot.value - kWaiting) + 1;
+    const uint32_t times_met =
+        (slot.value == 0 ? 0 : slot.value - kWaiting) + (times.empty() ? 1 : times[place]);
     slot.value = kWaiting + std::min(times_met, kMaxMinCount);
     if (times_met < admission.min_count) return nullptr;
     rows_.resize(rows_.size() + 1);

@@ -46,7 +46,9 @@ class Space {
   size_t bytes(size_t more = 0) const;
 
   void find(std::span<const uint64_t> keys, FoundRows& found) const;
-  void find_or_add(std::span<const uint64_t> keys, const Admission& admission, FoundRows& found);
+  // Key i counts as met `times[i]` times, or without `times` once.
+  void find_or_add(std::span<const uint64_t> keys, const Admission& admission, FoundRows& found,
+                   std::span<const uint32_t> times = {});
 
   // Keys in the order of this number are in order of age, and at random within a stamp.
   static uint64_t freshness(const KeyIndex::Entry& entry) {

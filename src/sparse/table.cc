@@ -33,18 +33,18 @@ uint64_t Table::bytes_with(const std::vector<size_t>& more) const {
   return total;
 }
 
-Table::Lease Table::find(const KeyBatch& keys, RowBatch& rows) const {
+Table::Lease Table::find(const KeyBatch& keys, RowBatch& rows, const Team& team) const {
   Lease lease(moving_);
   rows.resize(keys.features.size());
-  for (size_t f = 0; f < rows.size(); ++f) {
+  team.for_each(rows.size(), [&](size_t f) {
     const GuardedSpace& guarded = spaces_[keys.features[f].space];
     const std::shared_lock lock(guarded.mutex);
     guarded.space.find(keys.features[f].keys, rows[f]);
-  }
+  });
   return lease;
 }
 
-Table::Lease Table::find_or_add(const KeyBatch& keys, RowBatch& rows) {
+Table::Lease Table::find_or_add(const KeyBatch& keys, RowBatch& rows, const Team& team) {
   // A new stamp makes every key in use be written again, so the clock is fast only when it matters.
   constexpr uint64_t kBatchesPerStamp = 2048;
   std::unique_lock growing(growing_, std::defer_lock);
@@ -54,28 +54,31 @@ Table::Lease Table::find_or_add(const KeyBatch& keys, RowBatch& rows) {
   }
   if (growing || ++batches_ % kBatchesPerStamp == 0) advance_clock();
   Lease lease(moving_);
-  if (limits_.min_count > 1 && keys.features.size() > spaces_.size()) {
+  const auto may_repeat = [](const FeatureKeys& feature) { return !feature.rows.empty(); };
+  if (limits_.min_count > 1 && keys.features.size() > spaces_.size() &&
+      std::ranges::any_of(keys.features, may_repeat)) {
     add_row_by_row(keys, rows);
   } else {
-    add_batch(keys, rows);
+    add_batch(keys, rows, team);
   }
   return lease;
 }
 
-void Table::add_batch(const KeyBatch& keys, RowBatch& rows) {
+void Table::add_batch(const KeyBatch& keys, RowBatch& rows, const Team& team) {
   rows.resize(keys.features.size());
   const Space::Admission admission{limits_.min_count, clock_, initialize_};
   const auto add = [&](size_t feature, auto... lock_mode) {
-    GuardedSpace& guarded = spaces_[keys.features[feature].space];
+    const FeatureKeys& asked = keys.features[feature];
+    GuardedSpace& guarded = spaces_[asked.space];
     const std::unique_lock lock(guarded.mutex, lock_mode...);
-    if (lock) guarded.space.find_or_add(keys.features[feature].keys, admission, rows[feature]);
+    if (lock) guarded.space.find_or_add(asked.keys, admission, rows[feature], asked.times);
     return lock.owns_lock();
   };
-  std::vector<size_t> busy;
+  std::vector<uint8_t> busy(rows.size());
+  team.for_each(rows.size(), [&](size_t f) { busy[f] = add(f, std::try_to_lock) ? 0 : 1; });
   for (size_t feature = 0; feature < rows.size(); ++feature) {
-    if (!add(feature, std::try_to_lock)) busy.push_back(feature);
+    if (busy[feature] != 0) add(feature);
   }
-  for (const size_t feature : busy) add(feature);
 }
 
 // Where features share a space, which occurrence of a key admits it must not depend on where
@@ -100,7 +103,7 @@ void Table::add_row_by_row(const KeyBatch& keys, RowBatch& rows) {
     }
   }
   RowBatch found;
-  add_batch(merged, found);
+  add_batch(merged, found, Team());
   for (size_t space = 0; space < orders.size(); ++space) {
     auto next = found[space].rows.begin();
     for (const auto& [row, f, i] : orders[space]) {
@@ -130,6 +133,7 @@ uint64_t Table::remove_below(uint64_t freshness) {
 void Table::set_limits(Limits limits) {
   in_range("min_count", limits.min_count, 1, kMaxMinCount);
   limits_ = limits;
+  evicted_ = 0;
 }
 
 // At least the table's size once it has taken in `keys`.

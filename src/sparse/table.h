@@ -7,6 +7,7 @@
 #include <shared_mutex>
 #include <vector>
 
+#include "base/team.h"
 #include "sparse/keys.h"
 #include "sparse/space.h"
 
@@ -37,11 +38,11 @@ class Table {
   size_t space_count() const { return spaces_.size(); }
   Space::Counts counts() const;
   uint64_t bytes() const;
-  // Rows removed so far to stay under max_bytes.
+  // Rows removed to stay under max_bytes, since the limits were set.
   uint64_t evicted() const { return evicted_; }
 
-  [[nodiscard]] Lease find(const KeyBatch& keys, RowBatch& rows) const;
-  [[nodiscard]] Lease find_or_add(const KeyBatch& keys, RowBatch& rows);
+  [[nodiscard]] Lease find(const KeyBatch& keys, RowBatch& rows, const Team& team = Team()) const;
+  [[nodiscard]] Lease find_or_add(const KeyBatch& keys, RowBatch& rows, const Team& team = Team());
 
   // Keys carry the stamp of the clock when they were last met by find_or_add().
   uint32_t clock() const { return clock_; }
@@ -52,6 +53,7 @@ class Table {
 
   // Not thread-safe, though different threads may take different spaces.
   void set_limits(Limits limits);
+  void set_initializer(RowInitializer initialize) { initialize_ = std::move(initialize); }
   void set_clock(uint32_t stamp) { clock_ = stamp; }
   Space& space(size_t index) { return spaces_[index].space; }
   const Space& space(size_t index) const { return spaces_[index].space; }
@@ -63,7 +65,7 @@ class Table {
     Space space;
   };
 
-  void add_batch(const KeyBatch& keys, RowBatch& rows);
+  void add_batch(const KeyBatch& keys, RowBatch& rows, const Team& team);
   void add_row_by_row(const KeyBatch& keys, RowBatch& rows);
   uint64_t bytes_with(const std::vector<size_t>& more) const;
   uint64_t bytes_after(const KeyBatch& keys) const;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "sparse/updater.h"
 
@@ -53,6 +54,9 @@ struct Adam {
     mean = hn::MulAdd(hn::Set(d, u.beta1), mean, hn::Mul(hn::Set(d, 1 - u.beta1), g));
     squares =
         hn::MulAdd(hn::Set(d, u.beta2), squares, hn::Mul(hn::Set(d, 1 - u.beta2), hn::Mul(g, g)));
+    // Without a gradient, both would decay to denormal numbers, which are slow, and stay there.
+    mean = hn::IfThenZeroElse(hn::Lt(hn::Abs(mean), hn::Set(d, 1e-30F)), mean);
+    squares = hn::IfThenZeroElse(hn::Lt(squares, hn::Set(d, 1e-36F)), squares);
     const V scale = hn::Add(hn::Sqrt(squares), hn::Set(d, u.epsilon));
     w = hn::NegMulAdd(hn::Set(d, u.learning_rate), hn::Div(mean, scale), w);
   }
@@ -75,24 +79,43 @@ struct Ftrl {
   }
 };
 
+// The second state vector starts `plane` floats after the first.
+template <class Rule>
+HWY_INLINE void update_vector(const Updater& settings, size_t size, float* weights, float* state,
+                              size_t plane, const float* gradient, float scale) {
+  for_lanes(size, [&](auto d, size_t at) HWY_ATTR {
+    auto w = hn::LoadU(d, weights + at);
+    auto a = Rule::kState > 0 ? hn::LoadU(d, state + at) : hn::Zero(d);
+    auto b = Rule::kState > 1 ? hn::LoadU(d, state + plane + at) : hn::Zero(d);
+    Rule::step(settings, d, hn::Mul(hn::LoadU(d, gradient + at), hn::Set(d, scale)), w, a, b);
+    hn::StoreU(w, d, weights + at);
+    if (Rule::kState > 0) hn::StoreU(a, d, state + at);
+    if (Rule::kState > 1) hn::StoreU(b, d, state + plane + at);
+  });
+}
+
 template <class Rule>
 void update_rows_by(const Updater settings, Segment segment, std::span<float* const> rows,
                     const float* const* gradients, float scale) {
   const size_t width = segment.width;
   for (size_t i = 0; i < rows.size(); ++i) {
     float* const weights = rows[i] + segment.offset;
-    const float* const gradient = gradients[i];
-    for_lanes(width, [&](auto d, size_t at) HWY_ATTR {
-      float* const first = weights + at;
-      auto w = hn::LoadU(d, first);
-      auto a = Rule::kState > 0 ? hn::LoadU(d, first + width) : hn::Zero(d);
-      auto b = Rule::kState > 1 ? hn::LoadU(d, first + 2 * width) : hn::Zero(d);
-      Rule::step(settings, d, hn::Mul(hn::LoadU(d, gradient + at), hn::Set(d, scale)), w, a, b);
-      hn::StoreU(w, d, first);
-      if (Rule::kState > 0) hn::StoreU(a, d, first + width);
-      if (Rule::kState > 1) hn::StoreU(b, d, first + 2 * width);
-    });
+    update_vector<Rule>(settings, width, weights, weights + width, width, gradients[i], scale);
   }
+}
+
+template <class Rule>
+void update_distinct_by(const Updater settings, size_t width, std::span<float* const> rows,
+                        const float* gradients) {
+  constexpr size_t kAhead = 12;
+  with_known_size(width, [&](auto size) HWY_ATTR {
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr)
+        prefetch_floats(rows[i + kAhead], size * (1 + Rule::kState));
+      if (rows[i] != nullptr)
+        update_vector<Rule>(settings, size, rows[i], rows[i] + size, size, gradients + i * size, 1);
+    }
+  });
 }
 
 // Copies the rows side by side, so that one vector holds the weights of many keys.
@@ -147,9 +170,25 @@ void rows_kernel(const Updater& updater, Segment segment, std::span<float* const
   });
 }
 
+void distinct_kernel(const Updater& updater, size_t width, std::span<float* const> rows,
+                     const float* gradients) {
+  with_rule(updater.kind, [&](auto rule) HWY_ATTR {
+    update_distinct_by<decltype(rule)>(updater, width, rows, gradients);
+  });
+}
+
 void scalars_kernel(const Updater& updater, std::span<float* const> rows, float gradient) {
   with_rule(updater.kind, [&](auto rule) HWY_ATTR {
     update_scalars_by<decltype(rule)>(updater, rows, gradient);
+  });
+}
+
+void dense_kernel(const DenseUpdate& tensor, size_t from, size_t size) {
+  const Updater settings = tensor.updater;
+  with_rule(settings.kind, [&]<class Rule>(Rule) HWY_ATTR {
+    update_vector<Rule>(settings, size, tensor.weights.data() + from,
+                        Rule::kState > 0 ? tensor.state + from : nullptr, tensor.weights.size(),
+                        tensor.gradient + from, 1);
   });
 }
 
@@ -160,15 +199,34 @@ HWY_AFTER_NAMESPACE();
 namespace tidemill::sparse {
 
 HWY_EXPORT(rows_kernel);
+HWY_EXPORT(distinct_kernel);
 HWY_EXPORT(scalars_kernel);
+HWY_EXPORT(dense_kernel);
 
 void update_rows(const Updater& updater, Segment segment, std::span<float* const> rows,
                  const float* const* gradients, float scale) {
   HWY_DYNAMIC_DISPATCH(rows_kernel)(updater, segment, rows, gradients, scale);
 }
 
+void update_vectors(const Updater& updater, size_t width, std::span<float* const> rows,
+                    const float* gradients) {
+  HWY_DYNAMIC_DISPATCH(distinct_kernel)(updater, width, rows, gradients);
+}
+
 void update_scalars(const Updater& updater, std::span<float* const> rows, float gradient) {
   HWY_DYNAMIC_DISPATCH(scalars_kernel)(updater, rows, gradient);
+}
+
+void update_dense(std::span<const DenseUpdate> tensors, const Team& team) {
+  constexpr size_t kPiece = 16 << 10;
+  std::vector<std::pair<const DenseUpdate*, size_t>> pieces;
+  for (const DenseUpdate& tensor : tensors) {
+    for (size_t at = 0; at < tensor.weights.size(); at += kPiece) pieces.emplace_back(&tensor, at);
+  }
+  team.for_each(pieces.size(), [&](size_t index) {
+    const auto [tensor, at] = pieces[index];
+    HWY_DYNAMIC_DISPATCH(dense_kernel)(*tensor, at, std::min(kPiece, tensor->weights.size() - at));
+  });
 }
 
 }  // namespace tidemill::sparse

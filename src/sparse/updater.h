@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/team.h"
+
 namespace tidemill::sparse {
 
 // An update rule and its settings. The rules themselves are in update_kernels.cc.
@@ -42,7 +44,22 @@ struct Segment {
 void update_rows(const Updater& updater, Segment segment, std::span<float* const> rows,
                  const float* const* gradients, float scale);
 
+// For rows that start with their weights, may be null, and are not in the cache. Their gradients
+// follow each other.
+void update_vectors(const Updater& updater, size_t width, std::span<float* const> rows,
+                    const float* gradients);
+
 // Updates the one weight at the start of each row. The rows must all differ.
 void update_scalars(const Updater& updater, std::span<float* const> rows, float gradient);
+
+// A tensor, its gradient, and its state: one plane of its size after another.
+struct DenseUpdate {
+  Updater updater;
+  std::span<float> weights;
+  const float* gradient = nullptr;
+  float* state = nullptr;
+};
+
+void update_dense(std::span<const DenseUpdate> tensors, const Team& team);
 
 }  // namespace tidemill::sparse

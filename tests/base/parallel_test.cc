@@ -1,6 +1,7 @@
 #include "base/parallel.h"
 
 #include <atomic>
+#include <thread>
 
 #include "base/turnstile.h"
 #include "support/testing.h"
@@ -38,6 +39,18 @@ TEST(ParallelFor, RethrowsAFailure) {
     if (index == 5) fail("five");
   };
   EXPECT_THAT([&] { parallel_for(100, 3, task); }, fails_with("five"));
+}
+
+TEST(Workers, HaveTheStartingThreadRunTheirErrands) {
+  const std::thread::id starter = std::this_thread::get_id();
+  int errands = 0;
+  run_workers(4, [&](int) {
+    for (int i = 0; i < 100; ++i) {
+      on_starting_thread([&] { errands += std::this_thread::get_id() == starter ? 1 : 0; });
+    }
+    EXPECT_THAT([] { on_starting_thread([] { fail("no"); }); }, fails_with("no"));
+  });
+  EXPECT_EQ(errands, 400);
 }
 
 }  // namespace

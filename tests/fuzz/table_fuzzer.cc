@@ -1,9 +1,18 @@
 #include <cstring>
 
-#include "sparse/space.h"
+#include "sparse/table_bytes.h"
 #include "support/fuzzing.h"
 
 void tidemill::fuzz(const std::string& input) {
+  may_refuse([&] {
+    // A header that fits, so that the rest is reached.
+    sparse::Table table(2, 1);
+    std::vector<uint8_t> bytes = sparse::table_to_bytes(table);
+    bytes.resize(4 * sizeof(uint64_t));
+    bytes.insert(bytes.end(), input.begin(), input.end());
+    sparse::table_from_bytes(std::as_bytes(std::span(bytes)), table);
+    require(sparse::table_to_bytes(table).size() == bytes.size());
+  });
   if (input.size() < 2) return;
   const sparse::Space::Counts counts{static_cast<uint8_t>(input[0]) % 8U,
                                      static_cast<uint8_t>(input[1]) % 8U};

@@ -1,0 +1,136 @@
+#include "sparse/embedding.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "base/error.h"
+
+namespace tidemill::sparse {
+
+Embedding::Embedding(Schema schema, const PoolingSpec& spec)
+    : schema_(std::move(schema)), spec_(spec) {
+  clear();
+}
+
+void Embedding::clear() {
+  table_ =
+      std::make_unique<Table>(schema_.space_count(), spec_.width * (1 + updater_.state_size()));
+  learned_ = false;
+  attach_initializer();
+}
+
+void Embedding::attach_initializer() {
+  table_->set_initializer([initializer = initializer_, width = spec_.width](
+                              uint64_t key, float* row) { initializer.fill(key, {row, width}); });
+}
+
+void Embedding::set_updater(const Updater& updater) {
+  const bool same_rule = updater.kind == updater_.kind;
+  if (!same_rule && learned_) {
+    fail("it was trained by {} and holds that updater's state, so it cannot go on with {}",
+         updater_.name(), updater.name());
+  }
+  updater_ = updater;
+  if (!same_rule) clear();
+}
+
+void Embedding::set_initializer(const Initializer& initializer) {
+  if (!std::isfinite(initializer.mean + initializer.deviation) || initializer.deviation < 0) {
+    fail("an initializer cannot have mean {} and standard deviation {}", initializer.mean,
+         initializer.deviation);
+  }
+  if (initializer == initializer_) return;
+  initializer_ = initializer;
+  learned_ ? attach_initializer() : clear();
+}
+
+void Embedding::take_table(Embedding& other) {
+  std::swap(table_, other.table_);
+  updater_ = other.updater_;
+  initializer_.seed = other.initializer_.seed;
+  learned_ = other.learned_;
+  attach_initializer();
+  other.clear();
+}
+
+std::vector<uint32_t> Embedding::forward(Pooling& pooling, bool adding, float* out,
+                                         const Team& team) {
+  const Bags& bags = pooling.bags();
+  RowBatch found;
+  const Table::Lease lease = adding ? table_->find_or_add(bags.distinct, found, team)
+                                    : table_->find(bags.distinct, found, team);
+  std::vector<const float*> vectors(bags.distinct_count);
+  std::vector<uint32_t> unseen(found.size());
+  for (size_t f = 0; f < found.size(); ++f) {
+    const float** const first = vectors.data() + bags.first_numbers[f];
+    std::ranges::copy(found[f].rows, first);
+    unseen[f] = found[f].unseen;
+    for (size_t i = 0; found[f].unseen > 0 && i < found[f].rows.size(); ++i) {
+      if (first[i] != nullptr) continue;
+      first[i] = kZeros.data();
+      unseen[f] += bags.distinct.features[f].times[i] - 1;
+    }
+  }
+  pooling.forward(vectors.data(), out, team);
+  return unseen;
+}
+
+Gradient Embedding::backward(const Pooling& pooling, const float* gradient,
+                             const Team& team) const {
+  const size_t floats = size_t{pooling.bags().distinct_count} * spec_.width;
+  // NOLINTNEXTLINE(*-avoid-c-arrays)
+  Gradient result{pooling.shared_bags(), std::make_unique_for_overwrite<float[]>(floats)};
+  pooling.backward(gradient, result.sums.get(), team);
+  return result;
+}
+
+// Rows are found again, since a memory cap may have moved or evicted them after forward().
+void Embedding::step(std::span<const Gradient* const> gradients, const Team& team) {
+  learned_ = true;
+  if (gradients.size() != 1) {
+    step_merged(gradients);
+    return;
+  }
+  const Bags& bags = *gradients.front()->bags;
+  RowBatch found;
+  const Table::Lease lease = table_->find(bags.distinct, found, team);
+  team.for_each(found.size(), [&](size_t f) {
+    const float* sums = gradients.front()->sums.get() + size_t{bags.first_numbers[f]} * spec_.width;
+    update_vectors(updater_, spec_.width, found[f].rows, sums);
+  });
+}
+
+void Embedding::step_merged(std::span<const Gradient* const> gradients) {
+  KeyBatch all;
+  std::vector<float*> firsts;
+  for (const Gradient* const gradient : gradients) {
+    const Bags& bags = *gradient->bags;
+    std::ranges::copy(bags.distinct.features, std::back_inserter(all.features));
+    for (const size_t number : bags.first_numbers) {
+      firsts.push_back(gradient->sums.get() + number * spec_.width);
+    }
+  }
+  RowBatch found;
+  const Table::Lease lease = table_->find(all, found);
+  std::unordered_map<const float*, size_t> places;
+  std::vector<float*> rows;
+  std::vector<float*> sums;
+  for (size_t f = 0; f < found.size(); ++f) {
+    for (size_t i = 0; i < found[f].rows.size(); ++i) {
+      if (found[f].rows[i] == nullptr) continue;
+      float* const sum = firsts[f] + i * spec_.width;
+      const auto [place, is_new] = places.try_emplace(found[f].rows[i], rows.size());
+      if (is_new) {
+        rows.push_back(found[f].rows[i]);
+        sums.push_back(sum);
+      } else {
+        float* const total = sums[place->second];
+        std::transform(sum, sum + spec_.width, total, total, std::plus());
+      }
+    }
+  }
+  update_rows(updater_, {0, spec_.width}, rows, sums.data(), 1);
+}
+
+}  // namespace tidemill::sparse
