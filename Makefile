@@ -61,7 +61,7 @@ format: .venv/lint.stamp
 	$(BIN)/ruff format --quiet .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: setup .venv/tools.stamp .venv/bench.stamp
+bench: setup .venv/tools.stamp .venv/bench.stamp build/torchrec/stamp
 	$(BIN)/python -m bench $(SUITES)
 
 # Arrow's libraries come with pyarrow, so they stay out of the wheel.
@@ -97,3 +97,11 @@ clean:
 
 build/tests/build.ninja: .venv/tools.stamp
 	$(CONFIGURE) -B build/tests -DCMAKE_BUILD_TYPE=Release -DTIDEMILL_TESTS=ON
+
+# TorchRec asks for the CUDA build of FBGEMM, so it is installed without its dependencies.
+build/torchrec/stamp: .venv/pyvenv.cfg
+	@echo "Installing TorchRec and the PyTorch that it needs into build/torchrec"
+	$(PYTHON) -m venv build/torchrec
+	$(BIN)/pip --python build/torchrec install --quiet --group torchrec
+	$(BIN)/pip --python build/torchrec install --quiet --no-deps torchrec==1.9.2
+	touch $@

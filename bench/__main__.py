@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import memory, shapes, training
+from bench import memory, networks, shapes, training
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -15,6 +15,8 @@ SUITES = {
     "predict": training.prediction,
     "inputs": training.inputs,
     "shapes": shapes.shapes,
+    "towers": networks.towers,
+    "large-tower": networks.large_tower,
     "memory": memory.memory,
 }
 

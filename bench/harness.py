@@ -53,6 +53,8 @@ class Case:
     # How far our answer may fall below that of the fastest peer.
     tolerance: float
     answer_name: str = "AUC"
+    # Timed for comparison, but not what the target is set against.
+    others: list[Contender] = field(default_factory=list)
 
 
 def run(command: Sequence[object]) -> str:
@@ -65,7 +67,7 @@ def run(command: Sequence[object]) -> str:
 
 def compare(case: Case, rounds: int) -> bool:
     """Prints the case's figures, and returns whether the answers agree."""
-    everyone = case.ours + case.peers
+    everyone = case.ours + case.peers + case.others
     # An untimed round fills the page cache, and the peers' own caches.
     for contender in everyone:
         contender.time()

@@ -15,5 +15,9 @@ def folder_of(module: str) -> str:
 def main() -> None:
     executable = os.path.join(folder_of("tidemill._native"), "bin", "tidemill")
     search_path = [folder_of("pyarrow"), os.environ.get("LD_LIBRARY_PATH")]
-    environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search_path))}
+    environment = {
+        **os.environ,
+        "LD_LIBRARY_PATH": os.pathsep.join(filter(None, search_path)),
+        "TIDEMILL_PYTHON": sys.executable,
+    }
     os.execve(executable, ["tidemill", *sys.argv[1:]], environment)

@@ -26,9 +26,9 @@ def to_dataset(data: Data) -> native.Dataset:
     if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
         return native.Dataset.from_files([path_text(path) for path in data])
     table: Any = data
-    if _is_instance(table, "pandas", "DataFrame"):
+    if is_instance(table, "pandas", "DataFrame"):
         table = _from_pandas(table)
-    elif _is_instance(table, "polars", "LazyFrame") or _is_instance(table, "polars", "DataFrame"):
+    elif is_instance(table, "polars", "LazyFrame") or is_instance(table, "polars", "DataFrame"):
         table = _from_polars(table)
     if not hasattr(table, "__arrow_c_stream__"):
         raise TypeError(
@@ -40,7 +40,7 @@ def to_dataset(data: Data) -> native.Dataset:
     return native.Dataset.from_table(table, repeatable)
 
 
-def _is_instance(value: object, module: str, name: str) -> bool:
+def is_instance(value: object, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 

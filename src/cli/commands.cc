@@ -23,8 +23,8 @@ void print(const Common& command, const Json& report, std::string (*as_text)(con
   io::write_file(io::Location("-"), command.json ? model::to_text(report) + "\n" : as_text(report));
 }
 
-std::unique_ptr<model::Model> load(const std::string& path, int threads) {
-  return model::load_checkpoint(io::Location(path), threads).model;
+std::optional<io::Dataset> optional_dataset(const std::vector<std::string>& patterns) {
+  return patterns.empty() ? std::nullopt : std::optional(io::file_dataset(patterns));
 }
 
 }  // namespace
@@ -32,9 +32,11 @@ std::unique_ptr<model::Model> load(const std::string& path, int threads) {
 void TrainCommand::run() const {
   Progress progress(quiet);
   const io::Dataset training = io::file_dataset(data);
-  const std::optional<io::Dataset> testing =
-      test.empty() ? std::nullopt : std::optional(io::file_dataset(test));
-  const auto trained = model::train(training, options, progress, testing ? &*testing : nullptr);
+  const std::optional<io::Dataset> validating = optional_dataset(validation);
+  const std::optional<io::Dataset> testing = optional_dataset(test);
+  const auto trained =
+      model::train({training, validating ? &*validating : nullptr, testing ? &*testing : nullptr},
+                   options, *maker, progress);
   Json report = model::last_run_report(*trained);
   report["out"] = io::Location(options.out.value_or("")).name();
   if (testing) {
@@ -48,7 +50,7 @@ void PredictCommand::run() const {
   // The scores are on their way to the screen, where a bar would garble them.
   Progress progress(quiet || (destination.is_standard_stream() && ::isatty(STDOUT_FILENO) != 0));
   const io::Dataset rows = io::file_dataset(data);
-  const auto loaded = load(model, options.threads);
+  const auto loaded = model::load_checkpoint(io::Location(model), options.threads, maker);
   if (json && destination.is_standard_stream()) {
     if (!keep.empty()) fail("--keep with --json needs --out");
     const std::vector<float> scores = model::predict(*loaded, rows, options, progress);
@@ -65,15 +67,17 @@ void PredictCommand::run() const {
 void EvaluateCommand::run() const {
   Progress progress(quiet);
   const io::Dataset rows = io::file_dataset(data);
-  const auto loaded = load(model, options.threads);
-  const auto other = baseline ? load(*baseline, options.threads) : nullptr;
+  const auto loaded = model::load_checkpoint(io::Location(model), options.threads, maker);
+  const auto other =
+      baseline ? model::load_checkpoint(io::Location(*baseline), options.threads, maker) : nullptr;
   const model::Evaluation evaluation =
       model::evaluate(*loaded, other.get(), rows, options, progress);
   print(*this, model::evaluation_report(evaluation, *loaded), evaluation_text);
 }
 
 void InspectCommand::run() const {
-  print(*this, model::inspection_report(*load(model, 0)), inspection_text);
+  print(*this, model::inspection_report(*model::load_checkpoint(io::Location(model))),
+        inspection_text);
 }
 
 }  // namespace tidemill::cli

@@ -6,12 +6,14 @@
 
 #include "base/progress.h"
 #include "model/evaluate.h"
+#include "model/network_maker.h"
 #include "model/train_options.h"
 
 // What each command does once its arguments are parsed.
 namespace tidemill::cli {
 
 struct Common {
+  model::NetworkMaker* maker = nullptr;
   std::vector<std::string> data;
   bool json = false;
   bool quiet = false;
@@ -19,6 +21,7 @@ struct Common {
 
 struct TrainCommand : Common {
   model::TrainOptions options;
+  std::vector<std::string> validation;
   std::vector<std::string> test;
   void run() const;
 };

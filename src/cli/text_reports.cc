@@ -70,6 +70,16 @@ std::string slices_text(const Json& report) {
   return table(rows);
 }
 
+std::string embeddings_text(const Json& embeddings) {
+  Rows rows = {{"embedding", "size", "keys", "bytes", "updater"}};
+  for (const Json& embedding : embeddings) {
+    rows.push_back({name(embedding["name"]), count(embedding["size"]), count(embedding["keys"]),
+                    format_size(embedding["bytes"]),
+                    embedding["updater"].is_null() ? "-" : name(embedding["updater"])});
+  }
+  return table(rows);
+}
+
 }  // namespace
 
 std::string training_text(const Json& report) {
@@ -79,6 +89,10 @@ std::string training_text(const Json& report) {
                       count(report["keys_added"]), count(report["keys_expired"]),
                       count(report["keys_evicted"]));
   text += "Progressive: " + quality_line(report["progressive"]);
+  if (report.contains("validation")) {
+    text += "Validation:  " +
+            quality_line(report["validation"][report["kept_epoch"].get<size_t>() - 1]);
+  }
   if (report.contains("test")) text += "Test:        " + quality_line(report["test"]);
   return text + fmt::format("Saved to {}\n", report["out"].get<std::string>());
 }
@@ -109,9 +123,14 @@ std::string evaluation_text(const Json& report) {
 }
 
 std::string inspection_text(const Json& report) {
-  std::string text = fmt::format("model    {}\nlabel    {}\nupdater  {}\n", name(report["model"]),
-                                 name(report["label"]), name(report["updater"]));
-  if (report["factors"] != 0) {
+  std::string text =
+      fmt::format("model    {}\nlabel    {}\n", name(report.value("module", report["model"])),
+                  name(report["label"]));
+  const bool is_network = report.contains("embeddings");
+  text += is_network ? fmt::format("dense    {} values\nsteps    {}\n",
+                                   count(report["dense_values"]), count(report["steps"]))
+                     : fmt::format("updater  {}\n", name(report["updater"]));
+  if (report.value("factors", 0) != 0) {
     text += fmt::format("factors  {}, by {}\n", count(report["factors"]),
                         name(report["factor_updater"]));
   }
@@ -125,9 +144,11 @@ std::string inspection_text(const Json& report) {
     text += fmt::format("waiting  {}\n", count(report["waiting_keys"]));
   }
 
+  if (is_network) text += "\n" + embeddings_text(report["embeddings"]);
   Rows features = {{"feature", "keys", "bytes", "missing", "unseen"}};
   for (const Json& feature : report["features"]) {
-    features.push_back({name(feature["name"]), count(feature["keys"]),
+    const std::string owner = is_network ? name(feature.value("embedding", "")) + ": " : "";
+    features.push_back({owner + name(feature["name"]), count(feature["keys"]),
                         format_size(feature["bytes"]), percent(feature["missing"]),
                         percent(feature["unseen"])});
   }

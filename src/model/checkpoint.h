@@ -1,23 +1,18 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "io/location.h"
 #include "model/model.h"
+#include "model/network_maker.h"
 
 namespace tidemill::model {
 
-struct Checkpoint {
-  std::unique_ptr<Model> model;
-  std::string generation;
-};
-
-// Verifies every byte. A model that is replaced meanwhile is read again.
-Checkpoint load_checkpoint(const io::Location& folder, int threads = 0);
+// Verifies every byte. A model that is replaced meanwhile is read again. Its ancestor is what was
+// read. Without a `maker`, a network cannot score.
+std::shared_ptr<Model> load_checkpoint(const io::Location& folder, int threads = 0,
+                                       NetworkMaker* maker = nullptr);
 
 // A continued model replaces its ancestor only if no other run has meanwhile. Returns the ancestor
 // for a later save of the same model.

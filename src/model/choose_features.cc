@@ -121,7 +121,8 @@ void require_same_features(const sparse::Schema& schema, const TrainOptions& opt
   const auto refuse = [](std::string_view option, std::string_view detail) {
     fail("a continued model keeps its features, and {} would change them: {}", option, detail);
   };
-  if (options.combine_schema.given() && given_features(options) != schema.features) {
+  if (options.combine_schema.given() &&
+      !std::ranges::is_permutation(given_features(options), schema.features)) {
     refuse("combine_schema", "it differs from the model's");
   }
   for (const std::string& column : options.numeric) {

@@ -2,17 +2,20 @@
 
 namespace tidemill::model {
 
+void FeatureCoverage::add(const sparse::FeatureKeys& keys, uint64_t batch_rows, uint64_t unseen) {
+  rows += batch_rows;
+  missing_rows += batch_rows - keys.rows_with_keys();
+  values += keys.size();
+  unseen_values += unseen;
+  fractions += keys.fractions;
+  capped_rows += keys.capped_rows;
+}
+
 void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, uint64_t rows,
                   Coverage& coverage) {
   coverage.resize(keys.features.size());
-  for (size_t f = 0; f < coverage.size(); ++f) {
-    coverage[f].rows += rows;
-    coverage[f].missing_rows += rows - keys.features[f].rows_with_keys();
-    coverage[f].values += keys.features[f].size();
-    coverage[f].unseen_values += found[f].unseen;
-    coverage[f].fractions += keys.features[f].fractions;
-    coverage[f].capped_rows += keys.features[f].capped_rows;
-  }
+  for (size_t f = 0; f < coverage.size(); ++f)
+    coverage[f].add(keys.features[f], rows, found[f].unseen);
 }
 
 }  // namespace tidemill::model

@@ -17,11 +17,13 @@ struct FeatureCoverage {
   uint64_t capped_rows = 0;
   // Values with fractions that were not bucketed. Not stored.
   uint64_t fractions = 0;
+
+  // `batch_rows` counts the rows that were not dropped.
+  void add(const sparse::FeatureKeys& keys, uint64_t batch_rows, uint64_t unseen);
 };
 
 using Coverage = std::vector<FeatureCoverage>;
 
-// `rows` counts the batch's rows that were not dropped.
 void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, uint64_t rows,
                   Coverage& coverage);
 

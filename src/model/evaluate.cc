@@ -1,8 +1,8 @@
 #include "model/evaluate.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
-#include <deque>
 #include <mutex>
 #include <unordered_map>
 
@@ -92,15 +92,17 @@ class Evaluator {
         tallies_(models_.size()) {}
 
   void add(int worker, const io::Batch& batch, io::Turn& turn) {
-    std::deque<Scorer>& scorers = scorers_[worker];
-    while (scorers.size() < models_.size()) scorers.emplace_back(*models_[scorers.size()]);
+    auto& scorers = scorers_[worker];
+    while (scorers.size() < models_.size()) {
+      scorers.push_back(models_[scorers.size()]->make_scorer(static_cast<int>(scorers_.size())));
+    }
     const Outcomes outcomes = read_outcomes(batch);
     std::vector<std::span<const float>> logits;
     logits.reserve(scorers.size());
-    for (Scorer& scorer : scorers) logits.push_back(scorer.logits(batch));
+    for (const auto& scorer : scorers) logits.push_back(scorer->logits(batch));
     // In order, so that sums come out the same on any number of threads.
     turn.in_order([&] {
-      scorers.front().add_coverage_to(coverage_);
+      scorers.front()->add_coverage_to(coverage_);
       for (size_t m = 0; m < logits.size(); ++m) tallies_[m].add(outcomes, logits[m]);
       for (size_t row = 0; logits.size() > 1 && row < logits[0].size(); ++row) {
         error_.add(
@@ -156,7 +158,7 @@ class Evaluator {
   std::vector<const Model*> models_;
   const EvaluateOptions& options_;
   TargetReader targets_;
-  std::vector<std::deque<Scorer>> scorers_;
+  std::vector<std::vector<std::unique_ptr<Scorer>>> scorers_;
   std::vector<Tally> tallies_;
   PairedError error_;
   Coverage coverage_;
@@ -175,13 +177,14 @@ Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset
   layout.label = options.label.value_or(layout.label);
   layout.weight = options.weight.value_or(layout.weight);
 
+  if (layout.label.empty()) fail("the model does not know its label column; name it with label");
   std::vector<std::string> named = {layout.label};
   for (const auto& column : {options.weight, options.by, options.group}) {
     if (!column.value_or("").empty()) named.push_back(column.value_or(""));
   }
   std::vector<std::string> columns = named;
   for (const Model* each : models) {
-    std::ranges::copy(each->schema.columns(), std::back_inserter(columns));
+    std::ranges::copy(each->columns(), std::back_inserter(columns));
   }
   io::ReadOptions read = read_options(layout, options, columns);
   read.also_want(layout.weight);

@@ -9,6 +9,7 @@
 #include "model/examples.h"
 #include "model/interactions.h"
 #include "model/learner_spec.h"
+#include "model/targets.h"
 
 namespace tidemill::model {
 
@@ -23,12 +24,6 @@ struct Bias {
   float offset = 0;
   // From the Leveller. It is added when scoring, and not when learning.
   float correction = 0;
-};
-
-// Labels of 0 or 1, and weights. Rows whose weight is 0 are passed over.
-struct Targets {
-  std::vector<float> labels;
-  std::vector<float> weights;
 };
 
 // Scores examples, and learns from them one at a time by the log loss: logistic regression, plus

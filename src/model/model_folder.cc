@@ -63,9 +63,9 @@ Generation::Generation(const io::Location& folder) : folder_(folder) {
   try {
     const auto json = nlohmann::json::parse(manifest.read(1 << 20));
     if (json.at("format") != kFormat) fail("{} is damaged: its format is unknown", manifest.name());
-    if (const int version = json.at("version"); version != kFormatVersion) {
-      fail("{} has format version {}, and this Tidemill reads version {}; upgrade Tidemill",
-           manifest.name(), version, kFormatVersion);
+    if (const int version = json.at("version"); version < 1 || version > kLatestFormat) {
+      fail("{} has format version {}, and this Tidemill reads up to {}; upgrade Tidemill",
+           manifest.name(), version, kLatestFormat);
     }
     json.at("generation").get_to(name_);
     for (const auto& file : json.at("files")) {
@@ -201,10 +201,10 @@ void GenerationWriter::write(const std::string& name,
   files_.push_back({name, size, checksum.text()});
 }
 
-void GenerationWriter::commit() {
+void GenerationWriter::commit(int format_version) {
   std::ranges::sort(files_, {}, &StoredFile::name);
   nlohmann::ordered_json json = {
-      {"format", kFormat}, {"version", kFormatVersion}, {"generation", name_}};
+      {"format", kFormat}, {"version", format_version}, {"generation", name_}};
   for (const StoredFile& file : files_) {
     json["files"].push_back({{"name", file.name}, {"bytes", file.bytes}, {"xxh3", file.checksum}});
   }

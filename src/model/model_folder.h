@@ -17,7 +17,7 @@
 // generation and has each file's size and checksum. Replacing the manifest replaces the model.
 namespace tidemill::model {
 
-constexpr int kFormatVersion = 1;
+constexpr int kLatestFormat = 2;
 
 using WriteBytes = std::function<void(std::span<const std::byte>)>;
 using ReadBytes = std::function<void(std::span<std::byte>)>;
@@ -66,7 +66,7 @@ class GenerationWriter {
   const std::string& name() const { return name_; }
   // Thread-safe.
   void write(const std::string& name, const std::function<void(const WriteBytes&)>& produce);
-  void commit();
+  void commit(int format_version);
 
  private:
   void lock();

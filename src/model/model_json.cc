@@ -36,7 +36,7 @@ void members(R& run, Visit visit) {
 }
 
 template <class M, class Visit>
-  requires std::is_same_v<std::remove_const_t<M>, Model>
+  requires std::is_same_v<std::remove_const_t<M>, History>
 void members(M& model, Visit visit) {
   visit("label", model.layout.label);
   visit("weight", model.layout.weight);
@@ -44,11 +44,6 @@ void members(M& model, Visit visit) {
   visit("header", model.layout.header);
   visit("delimiter", model.layout.delimiter);
   visit("quoting", model.layout.quoting);
-  visit("bias", model.bias.learned);
-  visit("bias_offset", model.bias.offset);
-  visit("bias_correction", model.bias.correction);
-  visit("rows_learned", model.leveller.rows);
-  visit("positives_learned", model.leveller.positives);
   visit("min_count", model.retention.limits.min_count);
   visit("max_memory", model.retention.limits.max_bytes);
   visit("max_feature_age", model.retention.max_feature_age);
@@ -95,25 +90,17 @@ Run restored_run(const Json& json, size_t features) {
   Run run;
   members(run, Restore{json});
   members(run.progressive, Restore{json.at("progressive")});
+  run.steps = json.value("steps", uint64_t{0});
+  run.kept_epoch = json.value("kept_epoch", 0U);
+  for (const Json& quality : json.value("validation", Json::array())) {
+    members(run.validation.emplace_back(), Restore{quality});
+  }
   json.at("first_stamp").get_to(run.first_stamp);
   for (const Json& c : json.at("coverage")) {
     run.coverage.push_back({c.at(0), c.at(1), c.at(2), c.at(3), c.at(4)});
   }
   if (!run.coverage.empty() && run.coverage.size() != features) fail("a run lacks features");
   return run;
-}
-
-sparse::Schema restored_schema(const Json& json) {
-  sparse::Schema schema{.numeric = json.at("numeric")};
-  for (const Json& fields : json.at("features")) {
-    sparse::Feature& feature = schema.features.emplace_back();
-    for (const Json& field : fields) feature.fields.push_back({field.at(0), field.at(1)});
-    if (feature.fields.empty()) fail("a feature has no columns");
-  }
-  if (schema.features.empty() || schema.features.size() > sparse::kMaxFeatures) {
-    fail("it has {} features", schema.features.size());
-  }
-  return schema;
 }
 
 }  // namespace
@@ -128,46 +115,48 @@ Json run_to_json(const Run& run) {
   Json json;
   members(run, Store{json});
   json["progressive"] = quality_to_json(run.progressive);
+  if (run.steps > 0) json["steps"] = run.steps;
+  for (const Quality& quality : run.validation)
+    json["validation"].push_back(quality_to_json(quality));
+  if (run.kept_epoch > 0) json["kept_epoch"] = run.kept_epoch;
   return json;
 }
 
-Json model_to_json(const Model& model) {
-  Json json = {{"model", model.spec.name()},
-               {"factors", model.spec.factors},
-               {"updater", model.spec.updater.to_string()},
-               {"seed", model.spec.seed},
-               {"clock", model.table.clock()},
-               {"numeric", model.schema.numeric}};
-  if (model.spec.factors > 0) json["factor_updater"] = model.spec.factor_updater.to_string();
-  members(model, Store{json});
+Json history_to_json(const History& history) {
+  Json json;
+  members(history, Store{json});
+  Json& runs = json["runs"] = Json::array();
+  for (const Run& run : history.runs) runs.push_back(stored_run(run));
+  return json;
+}
+
+void history_from_json(const Json& json, size_t features, History& history) {
+  members(history, Restore{json});
+  for (const Json& run : json.at("runs")) history.runs.push_back(restored_run(run, features));
+}
+
+Json schema_to_json(const sparse::Schema& schema) {
   Json features = Json::array();
-  for (const sparse::Feature& feature : model.schema.features) {
+  for (const sparse::Feature& feature : schema.features) {
     Json& fields = features.emplace_back(Json::array());
     for (const sparse::Field& field : feature.fields) {
       fields.push_back(Json::array({field.column, field.alias}));
     }
   }
-  json["features"] = std::move(features);
-  Json& runs = json["runs"] = Json::array();
-  for (const Run& run : model.runs) runs.push_back(stored_run(run));
-  return json;
+  return {{"features", std::move(features)}, {"numeric", schema.numeric}};
 }
 
-std::unique_ptr<Model> model_from_json(const Json& json) {
-  sparse::Schema schema = restored_schema(json);
-  auto spec = LearnerSpec::named(json.at("model").get<std::string>(), schema.features.size());
-  json.at("factors").get_to(spec.factors);
-  json.at("seed").get_to(spec.seed);
-  spec.validate();
-  spec.set_updater(json.at("updater").get<std::string>());
-  if (spec.factors > 0) spec.set_factor_updater(json.at("factor_updater").get<std::string>());
-
-  auto model = std::make_unique<Model>(std::move(schema), spec);
-  members(*model, Restore{json});
-  model->table.set_clock(json.at("clock"));
-  for (const Json& run : json.at("runs")) model->runs.push_back(restored_run(run, spec.features));
-  if (model->runs.empty()) fail("it has no runs");
-  return model;
+sparse::Schema schema_from_json(const Json& json) {
+  sparse::Schema schema{.numeric = json.at("numeric")};
+  for (const Json& fields : json.at("features")) {
+    sparse::Feature& feature = schema.features.emplace_back();
+    for (const Json& field : fields) feature.fields.push_back({field.at(0), field.at(1)});
+    if (feature.fields.empty()) fail("a feature has no columns");
+  }
+  if (schema.features.empty() || schema.features.size() > sparse::kMaxFeatures) {
+    fail("it has {} features", schema.features.size());
+  }
+  return schema;
 }
 
 std::string to_text(const Json& json, int indent) {

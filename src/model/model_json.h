@@ -1,19 +1,17 @@
 #pragma once
 
-#include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "model/model.h"
 
 namespace tidemill::model {
 
-using Json = nlohmann::ordered_json;
-
-// All of a model but its table and probes, as a checkpoint stores it.
-Json model_to_json(const Model& model);
-// The model's table is empty. Throws Error or a JSON exception.
-std::unique_ptr<Model> model_from_json(const Json& json);
+// The parts of a checkpoint's description that all models have. Reading throws Error or a JSON
+// exception.
+Json history_to_json(const History& history);
+void history_from_json(const Json& json, size_t features, History& history);
+Json schema_to_json(const sparse::Schema& schema);
+sparse::Schema schema_from_json(const Json& json);
 
 Json quality_to_json(const Quality& quality);
 Json run_to_json(const Run& run);

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -34,11 +33,11 @@ void check_label_is_left_out(const Model& model, const io::Batch& batch, Progres
   const DataLayout& layout = model.layout;
   if (!origin.positional || contains_ignoring_case(origin.columns, layout.label)) return;
   const size_t at = std::ranges::find(layout.columns, layout.label) - layout.columns.begin();
-  const std::vector<uint32_t> spaces = model.schema.spaces();
-  for (size_t f = 0; at < origin.columns.size() && batch.size() >= kRowsToTell && f < spaces.size();
-       ++f) {
-    if (model.schema.features[f].name() == origin.columns[at] &&
-        model.table.space(spaces[f]).counts().keys > kMostKeysOfAFlag &&
+  if (at == layout.columns.size()) return;
+  for (const TableFeature& feature : model.features()) {
+    if (at < origin.columns.size() && batch.size() >= kRowsToTell &&
+        feature.feature->name() == origin.columns[at] &&
+        feature.space->counts().keys > kMostKeysOfAFlag &&
         holds_both_labels(batch, origin.columns[at])) {
       fail(
           "{} has {} of the model's {} columns, and still seems to have the label; name its "
@@ -50,25 +49,34 @@ void check_label_is_left_out(const Model& model, const io::Batch& batch, Progres
                             origin.name, origin.columns.size(), layout.columns.size()));
 }
 
+// Columns to read besides the model's.
+struct Extras {
+  std::vector<std::string> required;
+  std::string optional;
+  bool all = false;
+};
+
 uint64_t score_all(const Model& model, const io::Dataset& data, const DataOptions& options,
-                   const std::vector<std::string>& keep, Progress& progress,
-                   const Deliver& deliver) {
-  std::vector<std::string> columns = model.schema.columns();
-  columns.insert(columns.end(), keep.begin(), keep.end());
-  const auto source =
-      open_with_columns(data, read_options(model.layout, options, columns), columns, progress);
+                   const Extras& extras, Progress& progress, const Deliver& deliver) {
+  std::vector<std::string> columns = model.columns();
+  columns.insert(columns.end(), extras.required.begin(), extras.required.end());
+  io::ReadOptions read = read_options(model.layout, options, columns);
+  if (!extras.optional.empty()) read.also_want(extras.optional);
+  if (extras.all) read.wanted = {};
+  const auto source = open_with_columns(data, read, columns, progress);
   if (!source->batches().empty() && !options.column_names.given()) {
     check_label_is_left_out(model, source->batches().back(), progress);
   }
   Coverage coverage;
   const int threads = thread_count(options.threads);
-  std::deque<std::optional<Scorer>> scorers(threads);
+  std::vector<std::unique_ptr<Scorer>> scorers(threads);
   std::atomic<uint64_t> rows = 0;
   progress.start("Scoring");
   io::scan(
       *source, threads,
       [&](int worker, const io::Batch& batch, io::Turn& turn) {
-        Scorer& scorer = scorers[worker] ? *scorers[worker] : scorers[worker].emplace(model);
+        if (!scorers[worker]) scorers[worker] = model.make_scorer(threads);
+        Scorer& scorer = *scorers[worker];
         const std::function<void()> rest = deliver(batch, scorer.probabilities(batch));
         turn.in_order([&] {
           rest();
@@ -102,6 +110,20 @@ std::vector<float> predict(const Model& model, const io::Dataset& data, const Da
   return all;
 }
 
+std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
+                                   const DataOptions& options, bool with_rows, Progress& progress) {
+  const std::string& label = model.layout.label;
+  std::vector<ScoredBatch> all;
+  score_all(model, data, options, {.optional = label, .all = with_rows}, progress,
+            [&](const io::Batch& batch, std::vector<float> scores) {
+              ScoredBatch scored{with_rows ? batch.rows : nullptr, std::move(scores)};
+              if (!label.empty() && batch.find(label))
+                scored.labels = read_optional_labels(batch, label);
+              return [&all, scored = std::move(scored)] { all.push_back(scored); };
+            });
+  return all;
+}
+
 uint64_t predict_to(const io::Location& out, const std::vector<std::string>& keep,
                     const Model& model, const io::Dataset& data, const DataOptions& options,
                     Progress& progress) {
@@ -114,19 +136,20 @@ uint64_t predict_to(const io::Location& out, const std::vector<std::string>& kee
   fields.push_back(arrow::field(kScoreColumn, arrow::float32()));
   const auto writer = io::TableWriter::open(out, arrow::schema(fields));
 
-  const uint64_t rows = score_all(
-      model, data, options, keep, progress, [&](const io::Batch& batch, std::vector<float> scores) {
-        arrow::ArrayVector columns;
-        arrow::FieldVector typed = fields;
-        for (size_t i = 0; i < keep.size(); ++i) {
-          columns.push_back(batch.column(keep[i]));
-          typed[i] = typed[i]->WithType(columns[i]->type());
-        }
-        columns.push_back(std::make_shared<arrow::FloatArray>(
-            batch.size(), arrow::Buffer::FromVector(std::move(scores))));
-        return writer->prepare(
-            arrow::RecordBatch::Make(arrow::schema(typed), batch.size(), columns));
-      });
+  const uint64_t rows =
+      score_all(model, data, options, {keep}, progress,
+                [&](const io::Batch& batch, std::vector<float> scores) {
+                  arrow::ArrayVector columns;
+                  arrow::FieldVector typed = fields;
+                  for (size_t i = 0; i < keep.size(); ++i) {
+                    columns.push_back(batch.column(keep[i]));
+                    typed[i] = typed[i]->WithType(columns[i]->type());
+                  }
+                  columns.push_back(std::make_shared<arrow::FloatArray>(
+                      batch.size(), arrow::Buffer::FromVector(std::move(scores))));
+                  return writer->prepare(
+                      arrow::RecordBatch::Make(arrow::schema(typed), batch.size(), columns));
+                });
   writer->commit();
   return rows;
 }

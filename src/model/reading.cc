@@ -62,6 +62,11 @@ io::ReadOptions read_options(const DataLayout& trained, const DataOptions& optio
   return read;
 }
 
+DataLayout stated_layout(const std::string& label, const DataOptions& options) {
+  const io::ReadOptions read = read_options({}, options, {});
+  return {label, "", read.names, read.header, read.delimiter, read.quoting};
+}
+
 std::unique_ptr<io::Lookahead> open_with_columns(const io::Dataset& data,
                                                  const io::ReadOptions& options,
                                                  const std::vector<std::string>& columns,

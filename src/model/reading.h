@@ -33,6 +33,9 @@ struct DataOptions {
 io::ReadOptions read_options(const DataLayout& trained, const DataOptions& options,
                              const std::vector<std::string>& columns);
 
+// For a model that no run has shown any data.
+DataLayout stated_layout(const std::string& label, const DataOptions& options);
+
 // Starts a pass over data for a model, having checked that it has `columns`.
 std::unique_ptr<io::Lookahead> open_with_columns(const io::Dataset& data,
                                                  const io::ReadOptions& options,

@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "model/model_folder.h"
 
 namespace tidemill::model {
 namespace {
@@ -14,21 +13,22 @@ Json share(uint64_t part, uint64_t whole) {
   return whole > 0 ? Json(static_cast<double>(part) / static_cast<double>(whole)) : Json();
 }
 
-Json coverage_report(const Coverage& coverage, const sparse::Schema& schema) {
-  Json features = Json::array();
+Json coverage_report(const Coverage& coverage, const std::vector<TableFeature>& features) {
+  Json json = Json::array();
   for (size_t f = 0; f < coverage.size(); ++f) {
-    features.push_back({{"name", schema.features[f].name()},
-                        {"missing", share(coverage[f].missing_rows, coverage[f].rows)},
-                        {"unseen", share(coverage[f].unseen_values, coverage[f].values)},
-                        {"capped_rows", coverage[f].capped_rows}});
+    json.push_back({{"name", features[f].feature->name()},
+                    {"missing", share(coverage[f].missing_rows, coverage[f].rows)},
+                    {"unseen", share(coverage[f].unseen_values, coverage[f].values)},
+                    {"capped_rows", coverage[f].capped_rows}});
+    if (!features[f].table.empty()) json.back()["embedding"] = features[f].table;
   }
-  return features;
+  return json;
 }
 
-Json run_report(const Model& model, size_t index) {
+Json run_report(const Model& model, size_t index, const std::vector<TableFeature>& features) {
   Json json = {{"run", index + 1}};
   json.update(run_to_json(model.runs[index]));
-  json["features"] = coverage_report(model.runs[index].coverage, model.schema);
+  json["features"] = coverage_report(model.runs[index].coverage, features);
   return json;
 }
 
@@ -51,8 +51,8 @@ Json model_evaluation_report(const ModelEvaluation& evaluation) {
 }  // namespace
 
 Json last_run_report(const Model& model) {
-  Json json = {{"model", model.spec.name()}, {"numeric", model.schema.numeric}};
-  json.update(run_report(model, model.runs.size() - 1));
+  Json json = {{"model", model.kind()}, {"numeric", model.merged_schema().numeric}};
+  json.update(run_report(model, model.runs.size() - 1, model.features()));
   return json;
 }
 
@@ -72,7 +72,7 @@ Json evaluation_report(const Evaluation& evaluation, const Model& model) {
     json["difference"] = std::move(difference);
   }
   json["weight"] = evaluation.weight.empty() ? Json() : Json(evaluation.weight);
-  json["features"] = coverage_report(evaluation.coverage, model.schema);
+  json["features"] = coverage_report(evaluation.coverage, model.features());
   return json;
 }
 
@@ -89,28 +89,33 @@ Json test_report(const Model& model, const io::Dataset& test, const TrainOptions
 }
 
 Json inspection_report(const Model& model) {
-  const Json stored = model_to_json(model);
-  Json json = {{"format_version", kFormatVersion}};
+  Json json = {{"format_version", model.format_version()}};
+  json.update(model.settings_report());
+  json["numeric"] = model.merged_schema().numeric;
+  const Json history = history_to_json(model);
   for (const char* name :
-       {"model", "factors", "updater", "factor_updater", "seed", "label", "weight", "numeric",
-        "min_count", "max_memory", "max_feature_age", "negative_rate", "bias_correction"}) {
-    json[name] = stored.value(name, Json());
+       {"label", "weight", "min_count", "max_memory", "max_feature_age", "negative_rate"}) {
+    json[name] = history[name];
   }
-  json["keys"] = model.table.counts().keys;
-  json["waiting_keys"] = model.table.counts().waiting;
-  json["bytes"] = model.table.bytes();
+  json["keys"] = model.counts().keys;
+  json["waiting_keys"] = model.counts().waiting;
+  uint64_t bytes = 0;
+  for (const NamedTable& named : model.tables()) bytes += named.table->bytes();
+  json["bytes"] = bytes;
 
-  Json features = coverage_report(model.runs.back().coverage, model.schema);
-  const std::vector<uint32_t> spaces = model.schema.spaces();
+  const std::vector<TableFeature> features = model.features();
+  Coverage coverage = model.runs.empty() ? Coverage() : model.runs.back().coverage;
+  coverage.resize(features.size());
+  Json listed = coverage_report(coverage, features);
   for (size_t f = 0; f < features.size(); ++f) {
-    features[f]["keyed_as"] = model.schema.features[f].space_name();
-    features[f]["keys"] = model.table.space(spaces[f]).counts().keys;
-    features[f]["bytes"] = model.table.space(spaces[f]).bytes();
+    listed[f]["keyed_as"] = features[f].feature->space_name();
+    listed[f]["keys"] = features[f].space->counts().keys;
+    listed[f]["bytes"] = features[f].space->bytes();
   }
-  json["features"] = std::move(features);
-  for (size_t run = 0; run < model.runs.size(); ++run) {
-    json["runs"].push_back(run_report(model, run));
-  }
+  json["features"] = std::move(listed);
+  Json& runs = json["runs"] = Json::array();
+  for (size_t run = 0; run < model.runs.size(); ++run)
+    runs.push_back(run_report(model, run, features));
   return json;
 }
 

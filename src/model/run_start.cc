@@ -1,121 +1,122 @@
 #include "model/run_start.h"
 
-#include <arrow/array/array_base.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "model/checkpoint.h"
 #include "model/choose_features.h"
-#include "sparse/keyer.h"
+#include "model/model_options.h"
 
 namespace tidemill::model {
 namespace {
 
-LearnerSpec with_options(LearnerSpec spec, const TrainOptions& options) {
-  if (options.factors) spec.factors = in_range("factors", *options.factors, 1, 256);
-  if (options.seed) spec.seed = static_cast<uint64_t>(*options.seed);
-  if (options.updater) spec.set_updater(*options.updater);
-  if (options.factor_updater) spec.set_factor_updater(*options.factor_updater);
-  spec.validate();
-  return spec;
-}
+// Data whose layout no earlier run has told.
+struct NewData {
+  DataLayout layout;
+  std::unique_ptr<io::Lookahead> source;
+  std::vector<std::string> given_names;
+};
 
-// The mean over the first rows, the same ones however the data is cut into batches.
-float keys_per_row(const sparse::Schema& schema, const io::Lookahead& data) {
-  constexpr int64_t kRows = 200;
-  // Without buckets there is no bad cell to report here.
-  const sparse::Keyer keyer({schema.features});
-  sparse::KeyBatch keys;
-  int64_t rows = 0;
-  size_t total = 0;
-  for (const io::Batch& batch : data.batches()) {
-    const int64_t count = std::min(batch.size(), kRows - rows);
-    if (count == 0) continue;
-    keyer.key(
-        count, [&](const std::string& name) { return batch.column(name)->Slice(0, count); }, keys);
-    for (const sparse::FeatureKeys& feature : keys.features) total += feature.size();
-    rows += count;
-  }
-  return static_cast<float>(total) / static_cast<float>(rows);
-}
-
-Start start_new(const io::Dataset& data, const TrainOptions& options, Progress& progress) {
-  if (!options.label) fail("name the label column with label");
-  const std::string kind = options.model.value_or("lr");
-  with_options(LearnerSpec::named(kind, 1), options);
-
-  DataLayout layout{.label = *options.label};
-  std::vector<sparse::Feature> features = given_features(options);
-  std::vector<std::string> expected = sparse::Schema{features}.columns();
-  expected.push_back(layout.label);
-  io::ReadOptions read = read_options(layout, options, expected);
-  if (features.empty() || !read.header) {
+// Without `columns`, reads all that are not ignored.
+std::unique_ptr<io::Lookahead> open_new(const io::Dataset& data, const TrainOptions& options,
+                                        const std::string& label, std::vector<std::string> columns,
+                                        int64_t rows, io::ReadOptions& read) {
+  const bool all = columns.empty() || label.empty();
+  if (!label.empty()) columns.push_back(label);
+  read = read_options({.label = label}, options, columns);
+  if (all || !read.header) {
     read.wanted = [ignore = options.ignore](std::string_view column) {
       return !contains_ignoring_case(ignore, column);
     };
   } else {
     read.also_want(options.weight.value_or(""));
   }
-  if (!read.header && all_digits(layout.label)) read.never_empty = "_c" + layout.label;
-  auto source = std::make_unique<io::Lookahead>(data.open(read), kSurveyRows);
+  if (!read.header && all_digits(label)) read.never_empty = "_c" + label;
+  return std::make_unique<io::Lookahead>(data.open(read), rows);
+}
 
-  const io::Origin origin = origin_with_rows(*source, data);
-  layout = {.label = resolve_column(origin, layout.label, read.header),
-            .columns = origin.columns,
-            .header = read.header,
-            .delimiter = read.delimiter,
-            .quoting = read.quoting};
-  const auto at = std::ranges::find(origin.columns, layout.label) - origin.columns.begin();
-  const bool numbered = layout.label == std::to_string(at) &&
+void refuse_row_as_header(const io::Origin& origin, const std::string& label) {
+  const auto at = std::ranges::find(origin.columns, label) - origin.columns.begin();
+  const bool numbered = label == std::to_string(at) &&
                         origin.columns.back() == std::to_string(origin.columns.size() - 1);
-  if (read.header && !numbered &&
-      (layout.label == "0" || layout.label == "1" || layout.label == "-1")) {
+  if (!numbered && (label == "0" || label == "1" || label == "-1")) {
     fail("the first line of {} looks like a row; {}", origin.name, io::kNoHeaderHint);
   }
+}
+
+NewData open_new_data(const io::Dataset& data, const TrainOptions& options,
+                      const std::vector<std::string>& columns, int64_t rows) {
+  if (!options.label && !options.label_index) fail("name the label column with label");
+  io::ReadOptions read;
+  std::string label = options.label.value_or("");
+  auto source = open_new(data, options, label, columns, rows, read);
+  const io::Origin origin = origin_with_rows(*source, data);
+  if (!options.label) {
+    label = origin.columns[in_range("input_label_column_index", options.label_index.value_or(0), 0,
+                                    origin.columns.size() - 1)];
+    if (data.repeatable) source = open_new(data, options, label, columns, rows, read);
+  }
+  DataLayout layout{.label = resolve_column(origin, label, read.header),
+                    .columns = origin.columns,
+                    .header = read.header,
+                    .delimiter = read.delimiter,
+                    .quoting = read.quoting};
+  if (read.header) refuse_row_as_header(origin, layout.label);
   if (!options.weight.value_or("").empty()) {
     layout.weight = resolve_column(origin, options.weight.value_or(""), read.header);
   }
   if (layout.weight == layout.label) {
     fail("the label {} cannot also be the weight", quote(layout.label));
   }
-  sparse::Schema schema = choose_features(std::move(features), *source, layout, options, progress);
-  const LearnerSpec spec = with_options(
-      LearnerSpec::named(kind, schema.features.size(), keys_per_row(schema, *source)), options);
-  auto model = std::make_unique<Model>(std::move(schema), spec);
-  model->layout = std::move(layout);
-  return {std::move(model), std::move(source)};
+  return {std::move(layout), std::move(source), std::move(read.names)};
 }
 
-void change_learner(const TrainOptions& options, LearnerSpec& spec) {
-  const auto keep = [](std::string_view setting, const auto& had, const auto& asked) {
-    if (had != asked) {
-      fail("a continued model keeps its {}: it has {}, not {}", setting, had, asked);
-    }
-  };
-  keep("kind", spec.name(), lower(options.model.value_or(std::string(spec.name()))));
-  const LearnerSpec asked = with_options(spec, options);
-  keep("factors", spec.factors, asked.factors);
-  keep("seed", spec.seed, asked.seed);
-  keep("updater", spec.updater.name(), asked.updater.name());
-  keep("factor_updater", spec.factor_updater.name(), asked.factor_updater.name());
-  spec = asked;
+Start start_new(const io::Dataset& data, const TrainOptions& options, NetworkMaker& maker,
+                Progress& progress) {
+  const std::string name = model_name(options);
+  is_learner(name) ? check_learner_options(name, options) : maker.start();
+  std::vector<sparse::Feature> features = given_features(options);
+  NewData opened = open_new_data(data, options, sparse::Schema{features}.columns(), kSurveyRows);
+  sparse::Schema schema =
+      choose_features(std::move(features), *opened.source, opened.layout, options, progress);
+  std::shared_ptr<Model> model;
+  if (is_learner(name)) {
+    model = new_learner(name, std::move(schema), *opened.source, options);
+  } else {
+    const std::shared_ptr<Network> network = maker.create(name, schema, options);
+    change_network(options, *network);
+    maker.change(options);
+    model = network;
+  }
+  model->layout = std::move(opened.layout);
+  return {std::move(model), std::move(opened.source)};
 }
 
-Start start_from(const io::Location& folder, const io::Dataset& data, const TrainOptions& options,
-                 Progress& progress) {
-  Checkpoint checkpoint = load_checkpoint(folder, options.threads);
-  Model& model = *checkpoint.model;
-  change_learner(options, model.spec);
-  require_same_features(model.schema, options);
-  // Either guess would leave the model miscalibrated for one kind of data.
-  if (model.runs.back().sampled_at < 1 && !options.sampled_at && !options.negative_rate) {
+// Either guess would leave the model miscalibrated for one kind of data.
+void require_sampling_rate(const Model& model, const TrainOptions& options,
+                           std::string_view source) {
+  if (model.runs.empty() || options.sampled_at || options.negative_rate) return;
+  if (model.runs.back().sampled_at < 1) {
     fail(
         "the last run of {} had sampled_at {}; give sampled_at for this data too, or 1 if it is "
         "not down-sampled",
-        folder.name(), model.runs.back().sampled_at);
+        source, model.runs.back().sampled_at);
   }
+}
+
+Start start_from(const io::Location& folder, const io::Dataset& data, const TrainOptions& options,
+                 NetworkMaker& maker, Progress& progress) {
+  const std::shared_ptr<Model> loaded = load_checkpoint(folder, options.threads, &maker);
+  Model& model = *loaded;
+  if (auto* const network = dynamic_cast<Network*>(&model)) {
+    change_network(options, *network);
+    maker.change(options);
+  } else {
+    change_learner(options, dynamic_cast<LearnerModel&>(model).spec);
+  }
+  require_same_features(model.merged_schema(), options);
+  require_sampling_rate(model, options, folder.name());
 
   DataLayout& layout = model.layout;
   const auto rename = [&](const std::optional<std::string>& given, std::string& column) {
@@ -125,7 +126,8 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   };
   rename(options.label, layout.label);
   rename(options.weight, layout.weight);
-  if (contains_ignoring_case(model.schema.columns(), layout.label)) {
+  if (layout.label.empty()) fail("name the label column with label");
+  if (contains_ignoring_case(model.columns(), layout.label)) {
     fail("the label {} cannot also be a feature", quote(layout.label));
   }
   const std::vector<std::string> columns = training_columns(model);
@@ -137,23 +139,51 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   layout.header = read.header;
   if (read.delimiter) layout.delimiter = read.delimiter;
   layout.quoting = read.quoting;
+  return {loaded, std::move(source)};
+}
 
-  model.ancestor = {folder.identity(), checkpoint.generation};
-  return {std::move(checkpoint.model), std::move(source)};
+// An estimator states all of a run's settings, so none is kept from an earlier one.
+Start start_given(std::shared_ptr<Network> network, const io::Dataset& data,
+                  const TrainOptions& options, NetworkMaker& maker, Progress& progress) {
+  NewData opened = open_new_data(data, options, network->columns(), 1);
+  if (contains_ignoring_case(network->columns(), opened.layout.label)) {
+    fail(
+        "the label {} cannot also be a feature; set input_label_column_name, or "
+        "input_label_column_index, whose default is 1",
+        quote(opened.layout.label));
+  }
+  require_columns(opened.source->origin(), network->columns(), progress);
+  if (options.from) {
+    network = std::static_pointer_cast<Network>(
+        load_checkpoint(io::Location(*options.from), options.threads, &maker));
+  }
+  require_sampling_rate(*network, options, "this model");
+  change_network(options, *network);
+  network->layout = std::move(opened.layout);
+  // A table that names its own columns says nothing of their order in files without a header.
+  std::vector<std::string>& columns = network->layout.columns;
+  if (std::ranges::mismatch(opened.given_names, columns).in1 != opened.given_names.end()) {
+    columns = std::move(opened.given_names);
+  }
+  network->retention = {};
+  return {network, std::move(opened.source)};
 }
 
 }  // namespace
 
 std::vector<std::string> training_columns(const Model& model) {
-  std::vector<std::string> columns = model.schema.columns();
+  std::vector<std::string> columns = model.columns();
   columns.push_back(model.layout.label);
   if (!model.layout.weight.empty()) columns.push_back(model.layout.weight);
   return columns;
 }
 
-Start start_run(const io::Dataset& data, const TrainOptions& options, Progress& progress) {
-  if (options.from) return start_from(io::Location(*options.from), data, options, progress);
-  return start_new(data, options, progress);
+Start start_run(const io::Dataset& data, const TrainOptions& options, NetworkMaker& maker,
+                Progress& progress) {
+  if (auto network = maker.given())
+    return start_given(std::move(network), data, options, maker, progress);
+  if (options.from) return start_from(io::Location(*options.from), data, options, maker, progress);
+  return start_new(data, options, maker, progress);
 }
 
 }  // namespace tidemill::model

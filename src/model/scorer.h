@@ -6,7 +6,6 @@
 #include "base/progress.h"
 #include "io/batch.h"
 #include "model/model.h"
-#include "sparse/keyer.h"
 
 namespace tidemill::model {
 
@@ -14,22 +13,13 @@ namespace tidemill::model {
 // memory: use one per thread.
 class Scorer {
  public:
-  explicit Scorer(const Model& model) : model_(model), keyer_(model.schema), learner_(model.spec) {}
+  virtual ~Scorer() = default;
 
-  // Valid until the next call. Throws RowError.
-  std::span<const float> logits(const io::Batch& batch);
-  std::vector<float> probabilities(const io::Batch& batch);
+  // Valid until the next call. Both throw RowError.
+  virtual std::span<const float> logits(const io::Batch& batch) = 0;
+  virtual std::vector<float> probabilities(const io::Batch& batch) = 0;
   // Adds the last batch.
-  void add_coverage_to(Coverage& coverage) const;
-
- private:
-  const Model& model_;
-  sparse::Keyer keyer_;
-  Learner learner_;
-  sparse::KeyBatch keys_;
-  sparse::RowBatch found_;
-  Examples examples_;
-  std::vector<float> logits_;
+  virtual void add_coverage_to(Coverage& coverage) const = 0;
 };
 
 // Says which features have far more unknown values than they had in training, as they do when ids

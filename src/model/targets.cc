@@ -1,20 +1,16 @@
 #include "model/targets.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
+#include "base/random.h"
 #include "sparse/cells.h"
 
 namespace tidemill::model {
 namespace {
 
-std::optional<double> label_number(std::string_view text) {
-  if (const std::optional<double> number = sparse::to_number(text)) return number;
-  text = trim(text);
-  if (equal_ignoring_case(text, "true") || equal_ignoring_case(text, "yes")) return 1;
-  if (equal_ignoring_case(text, "false") || equal_ignoring_case(text, "no")) return 0;
-  return std::nullopt;
-}
+bool is_label(double number) { return std::abs(number) * (std::abs(number) - 1) == 0; }
 
 struct NumberRule {
   std::string_view role;
@@ -51,6 +47,29 @@ void read_numbers(const io::Batch& batch, const std::string& column, const Numbe
 
 }  // namespace
 
+void down_sample(Targets& targets, double negative_rate, uint64_t seed, uint64_t first_row) {
+  const uint64_t stream = random_bits(seed, 1);
+  for (size_t row = 0; negative_rate < 1 && row < targets.labels.size(); ++row) {
+    if (targets.labels[row] == 0 && random_fraction(stream, first_row + row) >= negative_rate) {
+      targets.weights[row] = 0;
+    }
+  }
+}
+
+std::vector<double> read_optional_labels(const io::Batch& batch, const std::string& column) {
+  std::vector<double> labels(batch.size(), NAN);
+  sparse::Cells(batch.column(column), column).for_each([&]<class Value>(uint32_t row, Value value) {
+    double number = NAN;
+    if constexpr (std::is_same_v<Value, sparse::RawText>) {
+      number = sparse::to_number_or_flag(value.view()).value_or(NAN);
+    } else {
+      number = static_cast<double>(value);
+    }
+    if (is_label(number)) labels[row] = std::max(number, 0.0);
+  });
+  return labels;
+}
+
 double require_rate(std::string_view name, double rate) {
   if (!(rate >= 1e-6 && rate <= 1)) fail("{} must be from 0.000001 to 1, not {}", name, rate);
   return rate;
@@ -69,8 +88,7 @@ bool holds_both_labels(const io::Batch& batch, const std::string& column) {
 
 void TargetReader::read(const io::Batch& batch, Targets& targets) const {
   read_numbers(batch, label_,
-               {"label", "0 or 1, -1 or 1, or true or false", label_number,
-                [](double label) { return std::abs(label) * (std::abs(label) - 1) == 0; }},
+               {"label", "0 or 1, -1 or 1, or true or false", sparse::to_number_or_flag, is_label},
                targets.labels);
   // Beside 0, a label of -1 may mean "unknown", and must not silently train as a negative.
   const auto end = targets.labels.end();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -9,35 +10,49 @@
 #include "base/times.h"
 #include "base/units.h"
 #include "model/checkpoint.h"
+#include "model/early_stopping.h"
 #include "model/model_folder.h"
+#include "model/retention.h"
 #include "model/run_start.h"
-#include "model/targets.h"
-#include "model/training_pass.h"
 
 namespace tidemill::model {
 namespace {
 
-void update_retention(const TrainOptions& options, Retention& retention) {
-  if (options.min_count) {
-    retention.limits.min_count = in_range("min_count", *options.min_count, 1, sparse::kMaxMinCount);
-  }
-  if (options.max_memory) retention.limits.max_bytes = parse_size(*options.max_memory);
-  if (options.max_feature_age) {
-    retention.max_feature_age = in_range("max_feature_age", *options.max_feature_age, 0, INT32_MAX);
-  }
-  if (options.negative_rate && options.sampled_at) {
-    fail("give negative_rate to down-sample here, or sampled_at if that is done, but not both");
-  }
-  if (options.negative_rate || options.sampled_at) {
-    retention.negative_rate = require_rate("negative_rate", options.negative_rate.value_or(1));
-  }
+void check_held_out(const io::Dataset* data, const Model& model, Progress& progress) {
+  if (data == nullptr || !data->repeatable) return;
+  std::vector<std::string> columns = model.columns();
+  columns.push_back(model.layout.label);
+  open_with_columns(*data, read_options(model.layout, {}, columns), columns, progress);
 }
 
-// A key last met in run t is gone from run t + age + 1 on.
-uint64_t expire_keys(Model& model) {
-  const std::optional<uint32_t> age = model.retention.max_feature_age;
-  if (!age || *age >= model.runs.size()) return 0;
-  return model.table.expire_before(model.runs[model.runs.size() - 1 - *age].first_stamp);
+void run_epochs(const TrainingData& data, const TrainOptions& options, Start& start, Run& run,
+                Progress& progress) {
+  Model& model = *start.model;
+  std::optional<EarlyStopping> stopping;
+  if (data.validation != nullptr) {
+    auto* const network = dynamic_cast<Network*>(&model);
+    if (network == nullptr) fail("validation is for networks; for {}, use test", model.kind());
+    stopping.emplace(*network, *data.validation, options);
+  } else if (options.patience || options.validation_metric) {
+    fail("early stopping needs validation data");
+  }
+  for (uint32_t epoch = 1; epoch <= run.epochs; ++epoch) {
+    if (epoch > 1) {
+      start.source = data.train.open(read_options(model.layout, {}, training_columns(model)));
+    }
+    progress.start(run.epochs == 1 ? "Training" : fmt::format("Epoch {} of {}", epoch, run.epochs));
+    model.learn(std::move(start.source), thread_count(options.threads), run, progress);
+    progress.clear();
+    if (run.progressive.rows == 0 && model.runs.empty()) {
+      fail("no row of {} is left to learn from: all have weight 0 or were sampled out",
+           data.train.name);
+    }
+    const uint64_t evicted = evicted_keys(model);
+    if (stopping && !stopping->after_epoch(run, progress)) run.epochs = epoch;
+    if (!stopping || run.kept_epoch == epoch) run.keys_evicted = evicted;
+  }
+  if (stopping) stopping->finish(run, progress);
+  model.finish_run();
 }
 
 void note_outcome(const Model& model, const TrainOptions& options, Progress& progress) {
@@ -56,8 +71,11 @@ void note_outcome(const Model& model, const TrainOptions& options, Progress& pro
         "The progressive AUC is over 0.99: are the rows sorted by label, or does a feature give it "
         "away?");
   }
+  const std::vector<TableFeature> features = model.features();
+  std::set<std::string> noted;
   for (size_t f = 0; f < run.coverage.size(); ++f) {
-    const std::string name = model.schema.features[f].name();
+    const std::string name = features[f].feature->name();
+    if (!noted.insert(name).second) continue;
     if (!options.from && 10 * run.coverage[f].fractions > run.coverage[f].values &&
         !contains_ignoring_case(options.categorical, name)) {
       progress.note(
@@ -73,54 +91,34 @@ void note_outcome(const Model& model, const TrainOptions& options, Progress& pro
 
 }  // namespace
 
-std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& options,
-                             Progress& progress, const io::Dataset* test) {
+std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& options,
+                             NetworkMaker& maker, Progress& progress) {
   const auto began = std::chrono::steady_clock::now();
   const int threads = thread_count(options.threads);
   Run run{.started = utc_now(),
-          .data = data.name,
+          .data = data.train.name,
           .epochs = in_range("epochs", options.epochs, 1, 1'000'000),
           .sampled_at = require_rate("sampled_at", options.sampled_at.value_or(1))};
-  if (run.epochs > 1 && !data.repeatable) {
-    fail("{} can be read only once, so epochs must be 1", data.name);
+  if (run.epochs > 1 && !data.train.repeatable) {
+    fail("{} can be read only once, so epochs must be 1", data.train.name);
   }
   if (options.out) check_destination(io::Location(*options.out));
 
-  Start start = start_run(data, options, progress);
+  Start start = start_run(data.train, options, maker, progress);
   Model& model = *start.model;
-  if (test != nullptr && test->repeatable) {
-    std::vector<std::string> columns = model.schema.columns();
-    columns.push_back(model.layout.label);
-    open_with_columns(*test, read_options(model.layout, {}, columns), columns, progress);
-  }
+  check_held_out(data.validation, model, progress);
+  check_held_out(data.test, model, progress);
   update_retention(options, model.retention);
-  model.table.set_limits(model.retention.limits);
   run.negative_rate = model.retention.negative_rate;
-  run.first_stamp = model.table.advance_clock();
-  if (model.runs.empty()) {
-    model.bias.offset = static_cast<float>(std::log(run.negative_rate * run.sampled_at));
-  }
-
-  const uint64_t keys_before = model.table.counts().keys;
-  for (uint32_t epoch = 1; epoch <= run.epochs; ++epoch) {
-    if (epoch > 1) {
-      start.source = data.open(read_options(model.layout, {}, training_columns(model)));
-    }
-    progress.start(run.epochs == 1 ? "Training" : fmt::format("Epoch {} of {}", epoch, run.epochs));
-    train_pass(model, *start.source, threads, run, progress);
-  }
-  progress.clear();
-  if (model.leveller.rows == 0) {
-    fail("no row of {} is left to learn from: all have weight 0 or were sampled out", data.name);
-  }
-  model.bias.correction =
-      model.leveller.correction(model.table, model.schema.spaces(), model.spec, model.bias);
+  model.start_run(run, threads);
+  run.first_stamp = start_retention(model);
+  const uint64_t keys_before = model.counts().keys;
+  run_epochs(data, options, start, run, progress);
 
   Run& done = model.runs.emplace_back(std::move(run));
-  done.keys_evicted = model.table.evicted();
-  done.keys_added = model.table.counts().keys + done.keys_evicted - keys_before;
+  done.keys_added = model.counts().keys + done.keys_evicted - keys_before;
   done.keys_expired = expire_keys(model);
-  done.keys = model.table.counts().keys;
+  done.keys = model.counts().keys;
   done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   if (model.runs.size() > kRunsWithCoverage) {
     model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
@@ -129,7 +127,7 @@ std::unique_ptr<Model> train(const io::Dataset& data, const TrainOptions& option
   if (options.out) {
     model.ancestor = save_checkpoint(model, model.ancestor, io::Location(*options.out), threads);
   }
-  return std::move(start.model);
+  return start.model;
 }
 
 }  // namespace tidemill::model

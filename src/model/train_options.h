@@ -16,6 +16,8 @@ struct TrainOptions : DataOptions {
   std::optional<std::string> out;
 
   std::optional<std::string> label;
+  // The position of the label, if it has no name here.
+  std::optional<int64_t> label_index;
   std::optional<std::string> weight;
   SchemaText combine_schema;
   std::vector<std::string> numeric;
@@ -28,6 +30,18 @@ struct TrainOptions : DataOptions {
   std::optional<std::string> factor_updater;
   std::optional<int64_t> seed;
   int64_t epochs = 1;
+
+  // For networks only.
+  std::optional<int64_t> batch_size;
+  std::optional<bool> shuffle;
+  std::optional<int64_t> patience;
+  std::optional<std::string> validation_metric;
+  std::optional<int64_t> report_interval;
+  // For ready models only. The NetworkMaker applies them.
+  std::vector<int64_t> hidden_units;
+  std::vector<std::string> user_features;
+  std::optional<std::string> dense_updater;
+  std::optional<std::string> device;
 
   std::optional<double> negative_rate;
   std::optional<double> sampled_at;

@@ -5,19 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 from tidemill._engine import native
 from tidemill.data import Data, Path, path_text, to_dataset
+from tidemill.training.maker import Maker
 from tidemill.training.options import SchemaLines, filled, schema_text
 
 if TYPE_CHECKING:
     import numpy as np
+    import torch
     from numpy.typing import NDArray
 
 
 class Model:
     """A trained model, from `train` or `load`. Several threads may score with it at once."""
 
+    #: What `tidemill train --json` prints. None for a model that was loaded.
+    report: dict[str, Any] | None = None
+
     def __init__(self, engine: native.Model, report: dict[str, Any] | None = None) -> None:
         self._engine = engine
-        #: What `tidemill train --json` prints. None for a model that was loaded.
         self.report = report
 
     def predict(
@@ -94,6 +98,20 @@ class Model:
         )
 
 
-def load(path: Path) -> Model:
-    """Reads and verifies the model in a folder or at a URL. No code is run."""
-    return Model(native.load(path_text(path)))
+def model_of(engine: native.Model, maker: Maker, report: dict[str, Any] | None = None) -> Model:
+    if not maker.modules:
+        return Model(engine, report)
+    from tidemill.networks.torch_model import PyTorchModel
+
+    model = PyTorchModel(module=maker.modules[-1])
+    model.report = report
+    return model
+
+
+def load(path: Path, module: torch.nn.Module | None = None) -> Model:
+    """Reads and verifies the model in a folder or at a URL. No code is run.
+
+    A model that was trained from a module of your own is loaded into `module`.
+    """
+    maker = Maker(module)
+    return model_of(native.load(path_text(path), maker), maker)

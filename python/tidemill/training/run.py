@@ -1,8 +1,10 @@
 import json
+from collections.abc import Sequence
 
 from tidemill._engine import native
 from tidemill.data import Data, Path, to_dataset
-from tidemill.training.model import Model
+from tidemill.training.maker import Maker
+from tidemill.training.model import Model, model_of
 from tidemill.training.options import Columns, SchemaLines, column_list, filled, schema_text
 
 
@@ -32,6 +34,15 @@ def train(
     factors: int | None = None,
     updater: str | None = None,
     factor_updater: str | None = None,
+    batch_size: int | None = None,
+    hidden_units: Sequence[int] | None = None,
+    user_features: Columns = (),
+    dense_updater: str | None = None,
+    shuffle: bool | None = None,
+    validation: Data | None = None,
+    patience: int | None = None,
+    validation_metric: str | None = None,
+    device: str | None = None,
     seed: int | None = None,
     threads: int | None = None,
     quiet: bool = False,
@@ -65,9 +76,20 @@ def train(
         factors=factors,
         updater=updater,
         factor_updater=factor_updater,
+        batch_size=batch_size,
+        hidden_units=hidden_units,
+        dense_updater=dense_updater,
+        shuffle=shuffle,
+        patience=patience,
+        validation_metric=validation_metric,
+        device=device,
+        user_features=column_list(user_features),
         seed=seed,
         threads=threads,
     )
-    held_out = None if test is None else to_dataset(test)
-    engine, report = native.train(to_dataset(data), options, held_out, quiet)
-    return Model(engine, json.loads(report))
+    validating, testing = (
+        None if rows is None else to_dataset(rows) for rows in (validation, test)
+    )
+    with Maker() as maker:
+        engine, report = native.train(to_dataset(data), validating, testing, options, maker, quiet)
+    return model_of(engine, maker, json.loads(report))

@@ -1,15 +1,12 @@
-#include "model/training_pass.h"
-
 #include <algorithm>
 #include <deque>
 #include <mutex>
 #include <set>
 #include <utility>
 
-#include "base/random.h"
 #include "base/text.h"
 #include "io/scan.h"
-#include "model/targets.h"
+#include "model/learner_model.h"
 #include "sparse/keyer.h"
 
 namespace tidemill::model {
@@ -44,17 +41,16 @@ int learning_window(const LearnerSpec& spec, int threads) {
   return uint64_t{spec.factor_segment().width} * threads <= kFloatsInTurn ? 1 : threads + 1;
 }
 
-class TrainingPass {
+class LearnerPass {
  public:
-  TrainingPass(Model& model, int threads, Run& run)
+  LearnerPass(LearnerModel& model, int threads, Run& run)
       : model_(model),
         run_(run),
         keyer_(model.schema),
         targets_(model.layout.label, model.layout.weight),
         window_(learning_window(model.spec, threads)),
         first_epoch_(run.rows == 0),
-        next_row_(run.rows) {
-    for (const Run& earlier : model.runs) next_row_ += earlier.rows;
+        next_row_(model.rows_read() + run.rows) {
     for (int i = 0; i < threads; ++i) workspaces_.emplace_back(model.spec);
   }
 
@@ -73,7 +69,7 @@ class TrainingPass {
 
     sparse::Table::Lease lease;
     const auto look_up = [&] {
-      lease = model_.table.find_or_add(w.keys, w.found);
+      lease = model_.table->find_or_add(w.keys, w.found);
       w.examples.assign(w.keys, w.found, w.learner.needs_features());
     };
     // Admission and eviction depend on order. Eviction also waits for all leases, so none may be
@@ -136,22 +132,16 @@ class TrainingPass {
 
   double kept_share() const { return run_.negative_rate * run_.sampled_at; }
 
-  // Goes by each row's number over all runs, so that batch sizes, threads and the breaks between
-  // runs do not change the choice. Returns how many rows are kept.
+  // Returns how many rows are kept.
   uint64_t choose_rows(Workspace& w) {
-    const uint64_t seed = random_bits(model_.spec.seed, 1);
+    down_sample(w.targets, run_.negative_rate, model_.spec.seed, next_row_);
     const uint64_t first = model_.leveller.rows;
     uint64_t number = first;
     uint64_t probe = Leveller::next_probe(number);
     w.probe_rows.clear();
     w.probe_numbers.clear();
     for (uint32_t row = 0; row < w.targets.labels.size(); ++row) {
-      float& weight = w.targets.weights[row];
-      if (run_.negative_rate < 1 && w.targets.labels[row] == 0 &&
-          random_fraction(seed, next_row_ + row) >= run_.negative_rate) {
-        weight = 0;
-      }
-      if (weight == 0 || number++ != probe) continue;
+      if (w.targets.weights[row] == 0 || number++ != probe) continue;
       w.probe_rows.push_back(row);
       w.probe_numbers.push_back(std::exchange(probe, Leveller::next_probe(number)));
     }
@@ -162,10 +152,8 @@ class TrainingPass {
   }
 
   void record(Workspace& w, uint64_t kept_rows) {
-    // A negative stands for those that were dropped too.
-    const std::array<float, 2> stands_for = {static_cast<float>(1 / kept_share()), 1};
-    const auto true_weight = [&](size_t row) {
-      return w.targets.weights[row] * stands_for[static_cast<size_t>(w.targets.labels[row])];
+    const auto true_weight = [&, share = kept_share()](size_t row) {
+      return w.targets.true_weight(row, share);
     };
     std::vector<Probe> probes;
     probes.reserve(w.probe_rows.size());
@@ -190,7 +178,7 @@ class TrainingPass {
     if (first_epoch_) add_coverage(w.keys, w.found, kept_rows, run_.coverage);
   }
 
-  Model& model_;
+  LearnerModel& model_;
   Run& run_;
   sparse::Keyer keyer_;
   TargetReader targets_;
@@ -205,11 +193,20 @@ class TrainingPass {
 
 }  // namespace
 
-void train_pass(Model& model, io::Source& source, int threads, Run& run, Progress& progress) {
-  TrainingPass pass(model, threads, run);
-  io::scan(source, threads, std::bind_front(&TrainingPass::learn, &pass),
+void LearnerModel::start_run(const Run& run, int /*threads*/) {
+  if (runs.empty()) bias.offset = static_cast<float>(std::log(run.negative_rate * run.sampled_at));
+}
+
+void LearnerModel::learn(std::unique_ptr<io::Source> source, int threads, Run& run,
+                         Progress& progress) {
+  LearnerPass pass(*this, threads, run);
+  io::scan(*source, threads, std::bind_front(&LearnerPass::learn, &pass),
            [&](std::optional<double> fraction) { pass.show(progress, fraction); });
   pass.finish(progress);
+}
+
+void LearnerModel::finish_run() {
+  bias.correction = leveller.correction(*table, schema.spaces(), spec, bias);
 }
 
 }  // namespace tidemill::model

@@ -1,0 +1,44 @@
+import math
+
+import torch
+
+from tidemill._engine import Error, native
+from tidemill.networks.batch import Operator, Rows
+from tidemill.training.options import Columns, SchemaLines, column_list
+
+
+class Cast(Operator):
+    """Gives numeric columns as a tensor [rows, columns]. Cells without a value give `missing`."""
+
+    def __init__(
+        self,
+        selected_columns: Columns,
+        column_name_file_path: SchemaLines | None = None,
+        *,
+        dtype: torch.dtype | None = None,
+        missing: float = 0.0,
+    ) -> None:
+        columns = column_list(selected_columns)
+        if not columns:
+            raise Error("Cast needs at least one column")
+        if not math.isfinite(missing):
+            raise Error(f"missing must be a finite number, not {missing}")
+        super().__init__(columns, column_name_file_path)
+        self.selected_columns = columns
+        self.missing = missing
+        self.dtype = dtype
+        self.anchor: torch.Tensor
+        # Follows .to(), and so tells the output's device and default type.
+        self.register_buffer("anchor", torch.empty(0), persistent=False)
+
+    @property
+    def engine(self) -> native.Cast:  # type: ignore[override]
+        return native.Cast(self.selected_columns, self.missing)
+
+    def forward(self, x: Rows) -> torch.Tensor:
+        batch = self._batch(x)
+        numbers = torch.from_numpy(batch.engine.numbers(self.engine)).view(len(batch), -1)
+        return numbers.to(self.anchor.device, self.dtype or self.anchor.dtype)
+
+    def extra_repr(self) -> str:
+        return repr(self.selected_columns)

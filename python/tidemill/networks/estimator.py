@@ -1,0 +1,60 @@
+import dataclasses
+import json
+
+from tidemill._engine import Error, native
+from tidemill.data import Data, to_dataset
+from tidemill.networks.batch import names_for
+from tidemill.networks.ownership import start_anew
+from tidemill.networks.settings import Settings
+from tidemill.networks.torch_model import PyTorchModel
+from tidemill.training.maker import Maker
+from tidemill.training.options import filled
+
+
+class PyTorchEstimator(Settings):
+    """Trains `module` in place on one machine, from `model_in_path` if that is given."""
+
+    def fit(self, dataset: Data) -> PyTorchModel:
+        """One run over paths, or an Arrow, pandas or Polars table. Saves to `model_out_path`."""
+        self.__post_init__()
+        if self.model_export_path is not None:
+            raise Error("this version cannot export; leave out model_export_path")
+        options = filled(
+            native.TrainOptions(),
+            from_=self.model_in_path,
+            out=self.model_out_path,
+            label=self.input_label_column_name,
+            label_index=self.input_label_column_index,
+            weight=self.input_weight_column_name,
+            header=self.header,
+            column_names=names_for(self.module, self.header, self.column_names),
+            delimiter=self.delimiter,
+            quoting=self.quoting,
+            batch_size=self.batch_size,
+            epochs=self.training_epoches,
+            shuffle=self.shuffle_training_dataset,
+            seed=self.seed,
+            threads=self.threads,
+            max_feature_age=self.max_sparse_feature_age,
+            min_count=self.min_count,
+            max_memory=None if self.max_memory is None else str(self.max_memory),
+            negative_rate=self.negative_rate,
+            sampled_at=self.sampled_at,
+            patience=self.patience,
+            validation_metric=self.validation_metric,
+            report_interval=self.metric_update_interval,
+        )
+        data = to_dataset(dataset)
+        validation = None if self.validation_data is None else to_dataset(self.validation_data)
+        if not self.warm_start:
+            start_anew(self.module, will_load=self.model_in_path is not None)
+        with Maker(self.module) as maker:
+            assert self.updater is not None
+            maker.expect_training(self.updater, self.loss_function, self.device)
+            _, report = native.train(data, validation, None, options, maker, self.quiet)
+        settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        settings["model_in_path"] = None
+        model = PyTorchModel(**settings)
+        model.model_in_path = self.model_in_path
+        model.report = json.loads(report)
+        return model

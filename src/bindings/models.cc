@@ -1,0 +1,129 @@
+#include <arrow/c/bridge.h>
+#include <arrow/record_batch.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/arrow_status.h"
+#include "bindings/bindings.h"
+#include "model/checkpoint.h"
+#include "model/predict.h"
+#include "model/reports.h"
+#include "model/train.h"
+
+namespace tidemill::bindings {
+namespace {
+
+using model::DataOptions;
+using model::Model;
+using model::ScoredBatch;
+
+// The dataset keeps `table` alive through keep_alive, so it holds no reference of its own.
+io::Dataset table_dataset(nb::handle table, bool repeatable) {
+  return io::arrow_dataset(
+      [table] {
+        const nb::gil_scoped_acquire gil;
+        const auto capsule = nb::cast<nb::capsule>(table.attr("__arrow_c_stream__")());
+        auto* const stream = static_cast<ArrowArrayStream*>(capsule.data("arrow_array_stream"));
+        return unwrap(arrow::ImportRecordBatchReader(stream), "the table");
+      },
+      repeatable);
+}
+
+template <class Exported>
+nb::capsule capsule_for(const char* name) {
+  return nb::capsule(new Exported{}, name, [](void* pointer) noexcept {
+    const std::unique_ptr<Exported> exported(static_cast<Exported*>(pointer));
+    if (exported->release != nullptr) exported->release(exported.get());
+  });
+}
+
+// Arrow's PyCapsule interface.
+nb::tuple export_rows(const ScoredBatch& batch, nb::handle /*requested_schema*/) {
+  const nb::capsule schema = capsule_for<ArrowSchema>("arrow_schema");
+  const nb::capsule array = capsule_for<ArrowArray>("arrow_array");
+  if (!batch.rows) fail("the rows were not kept");
+  check(arrow::ExportRecordBatch(*batch.rows, static_cast<ArrowArray*>(array.data()),
+                                 static_cast<ArrowSchema*>(schema.data())),
+        "the rows");
+  return nb::make_tuple(schema, array);
+}
+
+NumpyArray<float> predict(const Model& model, const io::Dataset& data, const DataOptions& options,
+                          bool quiet) {
+  std::vector<float> scores;
+  {
+    const nb::gil_scoped_release released;
+    Progress progress(quiet, check_interrupt);
+    scores = model::predict(model, data, options, progress);
+  }
+  return to_numpy(std::move(scores));
+}
+
+std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
+                                   const DataOptions& options, bool with_rows, bool quiet) {
+  Progress progress(quiet, check_interrupt);
+  return model::transform(model, data, options, with_rows, progress);
+}
+
+std::string evaluate(const Model& model, const io::Dataset& data,
+                     const model::EvaluateOptions& options, const Model* baseline, bool quiet) {
+  Progress progress(quiet, check_interrupt);
+  const model::Evaluation result = model::evaluate(model, baseline, data, options, progress);
+  return model::to_text(model::evaluation_report(result, model));
+}
+
+std::pair<std::shared_ptr<Model>, std::string> train(const io::Dataset& data,
+                                                     const io::Dataset* validation,
+                                                     const io::Dataset* test,
+                                                     const model::TrainOptions& options,
+                                                     nb::handle hooks, bool quiet) {
+  Progress progress(quiet, check_interrupt);
+  std::shared_ptr<Model> trained =
+      model::train({data, validation, test}, options, *python_maker(hooks), progress);
+  model::Json report = model::last_run_report(*trained);
+  if (test != nullptr) report["test"] = model::test_report(*trained, *test, options, progress);
+  return {std::move(trained), model::to_text(report)};
+}
+
+std::shared_ptr<Model> load(const std::string& path, nb::handle hooks) {
+  std::shared_ptr<Model> model =
+      model::load_checkpoint(io::Location(path), 0, python_maker(hooks).get());
+  // Saving it over a later model is how one is rolled back.
+  model->ancestor.reset();
+  return model;
+}
+
+void save(Model& model, const std::string& path) {
+  // The GIL guards the member.
+  std::optional<model::Ancestor> ancestor = model.ancestor;
+  {
+    const nb::gil_scoped_release released;
+    ancestor = model::save_checkpoint(model, ancestor, io::Location(path));
+  }
+  model.ancestor = std::move(ancestor);
+}
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  nb::class_<io::Dataset>(module, "Dataset")
+      .def_static("from_files", &io::file_dataset, WithoutGil())
+      .def_static("from_table", &table_dataset, nb::keep_alive<0, 1>());
+  nb::class_<ScoredBatch>(module, "ScoredBatch")
+      .def("scores", [](const ScoredBatch& self) { return to_numpy(self.scores); })
+      .def("labels", [](const ScoredBatch& self) { return to_numpy(self.labels); })
+      .def("__arrow_c_array__", &export_rows, nb::arg("requested_schema") = nb::none());
+  nb::class_<Model>(module, "Model")
+      .def_prop_ro("label", [](const Model& self) { return self.layout.label; })
+      .def("predict", &predict)
+      .def("transform", &transform, WithoutGil())
+      .def("evaluate", &evaluate, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil())
+      .def("inspect",
+           [](const Model& self) { return model::to_text(model::inspection_report(self)); })
+      .def("save", &save);
+  module.def("train", &train, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
+             nb::arg(), WithoutGil());
+  module.def("load", &load, WithoutGil());
+}
+
+}  // namespace tidemill::bindings

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "model/model.h"
+#include "model/train_options.h"
+
+// Which keys a model's tables keep from run to run.
+namespace tidemill::model {
+
+void update_retention(const TrainOptions& options, Retention& retention);
+
+// Gives the tables their limits, and returns the run's first stamp. Several tables share a memory
+// cap in proportion to what one row of data can add to each.
+uint32_t start_retention(Model& model);
+
+uint64_t evicted_keys(const Model& model);
+
+// After a run. Returns how many went.
+uint64_t expire_keys(Model& model);
+
+}  // namespace tidemill::model
