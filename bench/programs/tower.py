@@ -1,11 +1,12 @@
 """The tutorial's network with AdaGrad embeddings: tower.py WAY WIDTHS BATCH TRAIN TEST SCORES
 
-Prints the seconds of one pass, without the imports. Only Tidemill reads text in that time; the
-others start with their ids in memory and their table made. A way that ends in "+onednn" borrows
-Tidemill's linear layers, and "dense" leaves out the embeddings.
+Prints the seconds of making the table and one pass. Only Tidemill reads text in that time; the
+others start with batches of ids in memory. A way that ends in "+onednn" borrows Tidemill's linear
+layers, and "dense" leaves out the embeddings.
 """
 
 import contextlib
+import functools
 import runpy
 import sys
 import time
@@ -53,8 +54,11 @@ class Normalization(torch.nn.Module):
 
 
 class SparseEmbedding:
-    def __init__(self, keys):
-        self.table = torch.empty(keys, SIZE).normal_(0, 0.01).requires_grad_()
+    def __init__(self, rows):
+        self.keys = rows.max() + 1
+
+    def start(self):
+        self.table = torch.empty(self.keys, SIZE).normal_(0, 0.01).requires_grad_()
         self.optimizer = torch.optim.Adagrad([self.table], SPARSE_RATE)
 
     def __call__(self, ids):
@@ -87,9 +91,12 @@ class TorchRecEmbedding:
             )
             for name, keys in zip(self.names, ids.amax(0) - self.before, strict=True)
         ]
-        self.bags = FusedEmbeddingBagCollection(
-            configs, torch.optim.Adagrad, {"lr": SPARSE_RATE}, device=torch.device("cpu")
+        self.make = functools.partial(
+            FusedEmbeddingBagCollection, configs, device=torch.device("cpu")
         )
+
+    def start(self):
+        self.bags = self.make(torch.optim.Adagrad, {"lr": SPARSE_RATE})
 
     def prepared(self, ids):
         columns = ids.t()
@@ -107,18 +114,20 @@ class TorchRecEmbedding:
 
 
 class NoEmbedding:
-    def __init__(self, batch_size):
-        self.vectors = torch.randn(batch_size, FEATURES * SIZE).requires_grad_()
+    def __init__(self, rows):
+        self.vectors = functools.cache(lambda rows: torch.randn(rows, FEATURES * SIZE))
+
+    def start(self):
+        pass
 
     def __call__(self, ids):
-        return (
-            self.vectors
-            if len(ids) == len(self.vectors)
-            else torch.zeros(len(ids), FEATURES * SIZE)
-        )
+        return self.vectors(len(ids)).detach().requires_grad_()
 
     def step(self):
-        self.vectors.grad = None
+        pass
+
+
+EMBEDDINGS = {"torch": SparseEmbedding, "torchrec": TorchRecEmbedding, "dense": NoEmbedding}
 
 
 def run_peer(way, widths, batch_size, train, test):
@@ -130,16 +139,14 @@ def run_peer(way, widths, batch_size, train, test):
     # As Tidemill does, so that glibc keeps the tensors' memory between steps.
     torch.empty(31 << 20, dtype=torch.uint8)
     rows = torch.from_numpy(np.load(train))
-    if way == "torchrec":
-        embedding = TorchRecEmbedding(rows)
-    else:
-        embedding = NoEmbedding(batch_size) if way == "dense" else SparseEmbedding(rows.max() + 1)
+    embedding = EMBEDDINGS[way](rows)
     prepared = getattr(embedding, "prepared", torch.Tensor.long)
     batches = [(prepared(part[:, 1:]), part[:, :1].float()) for part in rows.split(batch_size)]
     dense = tower(Normalization, widths)
     optimizer = torch.optim.Adam(dense.parameters(), DENSE_RATE, fused=True)
 
     started = time.perf_counter()
+    embedding.start()
     with linear(dense):
         for ids, labels in batches:
             functional.binary_cross_entropy(dense(embedding(ids)), labels).backward()

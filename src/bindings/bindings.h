@@ -12,6 +12,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/team.h"
 #include "model/network_maker.h"
 #include "sparse/schema.h"
 
@@ -40,6 +41,9 @@ FeatureList to_list(const std::vector<sparse::Feature>& features);
 
 // `hooks` is a tidemill.training.maker.Maker, which must outlive the result.
 std::unique_ptr<model::NetworkMaker> python_maker(nb::handle hooks);
+
+// PyTorch's threads, once tidemill.networks has been imported.
+const Team& borrowed_team();
 
 // Throws the KeyboardInterrupt of a Ctrl-C. Takes the GIL.
 void check_interrupt();

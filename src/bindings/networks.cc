@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "bindings/bindings.h"
 #include "model/network.h"
 #include "model/train_options.h"
@@ -41,6 +42,10 @@ class PythonLayers final : public model::DenseLayers {
     return in_python([&] {
       return nb::cast<std::vector<std::string>>(runner_.attr("prepare")(threads, batch_size));
     });
+  }
+  std::optional<Team> crowd() override {
+    const int threads = in_python([&] { return nb::cast<int>(runner_.attr("busy_threads")()); });
+    return threads >= available_cores() ? std::optional(borrowed_team()) : std::nullopt;
   }
   void forward(const std::shared_ptr<Minibatch>& batch, uint64_t seed,
                std::span<float> probabilities) override {

@@ -190,6 +190,8 @@ void bind_dense(nb::module_& module) {
 
 }  // namespace
 
+const Team& borrowed_team() { return team; }
+
 FeatureList to_list(const std::vector<sparse::Feature>& features) {
   FeatureList list;
   for (const sparse::Feature& feature : features) {

@@ -14,8 +14,10 @@ constexpr const char* kName = "the table";
 
 class ArrowSource final : public Source {
  public:
-  ArrowSource(std::shared_ptr<arrow::RecordBatchReader> reader, const ReadOptions& options)
-      : reader_(std::move(reader)),
+  ArrowSource(std::shared_ptr<arrow::RecordBatchReader> reader, const ReadOptions& options,
+              bool in_memory)
+      : in_memory_(in_memory),
+        reader_(std::move(reader)),
         columns_(std::make_shared<TableColumns>(*reader_->schema(), kName, options)) {}
 
   Piece next() override {
@@ -37,7 +39,10 @@ class ArrowSource final : public Source {
     return piece;
   }
 
+  bool may_wait() const override { return !in_memory_; }
+
  private:
+  bool in_memory_;
   std::shared_ptr<arrow::RecordBatchReader> reader_;
   std::shared_ptr<const TableColumns> columns_;
   std::shared_ptr<arrow::RecordBatch> current_;
@@ -50,8 +55,8 @@ class ArrowSource final : public Source {
 Dataset arrow_dataset(std::function<std::shared_ptr<arrow::RecordBatchReader>()> open,
                       bool repeatable) {
   return {kName,
-          [open = std::move(open)](const ReadOptions& options) {
-            return std::make_unique<ArrowSource>(open(), options);
+          [open = std::move(open), repeatable](const ReadOptions& options) {
+            return std::make_unique<ArrowSource>(open(), options, repeatable);
           },
           repeatable};
 }

@@ -107,6 +107,12 @@ class FileSource final : public Source {
     return (finished_bytes_ + bytes) / total_bytes_;
   }
 
+  bool may_wait() const override {
+    return std::ranges::any_of(files_, [](const InputFile& file) {
+      return !file.location.is_local() || file.info.kind == Location::Kind::kStream;
+    });
+  }
+
  private:
   std::vector<InputFile> files_;
   ReadOptions options_;

@@ -21,6 +21,7 @@ class Lookahead final : public Source {
 
   Piece next() override;
   std::optional<double> fraction() const override { return source_->fraction(); }
+  bool may_wait() const override { return source_->may_wait(); }
 
  private:
   std::unique_ptr<Source> source_;

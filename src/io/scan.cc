@@ -1,75 +1,52 @@
 #include "io/scan.h"
 
-#include <exception>
-#include <mutex>
-
 #include "base/error.h"
 #include "base/parallel.h"
 
 namespace tidemill::io {
-namespace {
 
-class Scan {
- public:
-  Scan(Source& source, const BatchWork& work) : source_(source), work_(work) {}
-
-  // Returns false when there is no more to do.
-  bool do_next_piece(int worker) {
-    std::unique_lock lock(source_mutex_);
-    if (ended_ || shared_.first_failed != INT64_MAX) return false;
-    const int64_t ticket = next_ticket_++;
-    Turn turn(shared_, ticket);
-    try {
-      const Piece piece = source_.next();
-      ended_ = !piece;
-      if (ended_) return false;
-      // Asking can cost a system call.
-      if (ticket % 16 == 0) fraction_ = source_.fraction().value_or(-1);
-      lock.unlock();
-      work_on(worker, piece(), turn);
-    } catch (...) {
-      record_failure(ticket);
-    }
-    return true;
+bool Scan::do_next_piece(int worker) {
+  std::unique_lock lock(source_mutex_);
+  if (ended_ || shared_.first_failed != INT64_MAX) return false;
+  const int64_t ticket = next_ticket_++;
+  Turn turn(shared_, ticket);
+  try {
+    const Piece piece = source_.next();
+    ended_ = !piece;
+    if (ended_) return false;
+    // Asking can cost a system call.
+    if (ticket % 16 == 0) fraction_ = source_.fraction().value_or(-1);
+    lock.unlock();
+    work_on(worker, piece(), turn);
+  } catch (...) {
+    record_failure(ticket);
   }
+  return true;
+}
 
-  void record_failure(int64_t ticket) {
-    const std::scoped_lock lock(failure_mutex_);
-    if (ticket >= shared_.first_failed) return;
-    failure_ = std::current_exception();
-    shared_.first_failed = ticket;
+void Scan::record_failure(int64_t ticket) {
+  const std::scoped_lock lock(failure_mutex_);
+  if (ticket >= shared_.first_failed) return;
+  failure_ = std::current_exception();
+  shared_.first_failed = ticket;
+}
+
+std::optional<double> Scan::fraction() const {
+  const double fraction = fraction_;
+  return fraction < 0 ? std::nullopt : std::optional(fraction);
+}
+
+void Scan::throw_failure() const {
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Scan::work_on(int worker, const Batch& batch, Turn& turn) const {
+  try {
+    if (batch.size() > 0) work_(worker, batch, turn);
+  } catch (const RowError& error) {
+    fail("{}: {}", batch.where(error.row()), error.what());
   }
-
-  std::optional<double> fraction() const {
-    const double fraction = fraction_;
-    return fraction < 0 ? std::nullopt : std::optional(fraction);
-  }
-
-  void throw_failure() const {
-    if (failure_) std::rethrow_exception(failure_);
-  }
-
- private:
-  void work_on(int worker, const Batch& batch, Turn& turn) const {
-    try {
-      if (batch.size() > 0) work_(worker, batch, turn);
-    } catch (const RowError& error) {
-      fail("{}: {}", batch.where(error.row()), error.what());
-    }
-  }
-
-  Source& source_;
-  const BatchWork& work_;
-  std::mutex source_mutex_;
-  int64_t next_ticket_ = 0;
-  bool ended_ = false;
-  std::atomic<double> fraction_ = -1;
-  Turn::Shared shared_;
-  std::mutex failure_mutex_;
-  std::exception_ptr failure_;
-};
-
-}  // namespace
+}
 
 Turn::~Turn() {
   for (; stage_ < kStages; ++stage_) shared_.stages[stage_].leave(ticket_);

@@ -3,7 +3,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <functional>
+#include <mutex>
 #include <optional>
 
 #include "base/turnstile.h"
@@ -36,6 +38,33 @@ class Turn {
 };
 
 using BatchWork = std::function<void(int worker, const Batch&, Turn&)>;
+
+// What scan() does, for a caller with threads of its own. Thread-safe.
+class Scan {
+ public:
+  Scan(Source& source, BatchWork work) : source_(source), work_(std::move(work)) {}
+
+  // Returns false when there is no more to do.
+  bool do_next_piece(int worker);
+  // Of the exception that is being handled.
+  void record_failure(int64_t ticket);
+  std::optional<double> fraction() const;
+  // Once all work has stopped.
+  void throw_failure() const;
+
+ private:
+  void work_on(int worker, const Batch& batch, Turn& turn) const;
+
+  Source& source_;
+  BatchWork work_;
+  std::mutex source_mutex_;
+  int64_t next_ticket_ = 0;
+  bool ended_ = false;
+  std::atomic<double> fraction_ = -1;
+  Turn::Shared shared_;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+};
 
 // Decodes the pieces of `source` on `threads` threads, and calls `work` for each that has rows.
 // Meanwhile `on_wait` is called on this thread ten times a second, and stops the scan by throwing.

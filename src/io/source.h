@@ -25,6 +25,8 @@ class Source {
   virtual Piece next() = 0;
   // How much has been taken, from 0 to 1, if that is known.
   virtual std::optional<double> fraction() const { return std::nullopt; }
+  // Whether reading may wait for a network or another program.
+  virtual bool may_wait() const { return true; }
 };
 
 // Data as a user names it, ready for one or more passes.

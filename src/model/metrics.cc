@@ -44,6 +44,11 @@ void for_each_tie(std::span<Scored> rows, Visit visit) {
   }
 }
 
+// Of the probability of each label.
+std::pair<float, float> logs_of(float probability) {
+  return {std::log(std::max(1 - probability, 0x1p-25F)), std::log(std::max(probability, 1e-37F))};
+}
+
 }  // namespace
 
 double Scored::log_loss() const {
@@ -59,13 +64,26 @@ std::string Quality::to_string() const {
                      show(calibration, 3));
 }
 
-void Metrics::add(Scored row) {
+float logit_of(float probability) {
+  const auto [negative, positive] = logs_of(probability);
+  return positive - negative;
+}
+
+void Metrics::add(Scored row) { add(row, row.log_loss(), sigmoid(row.logit)); }
+
+void Metrics::add_probability(float probability, float label, float weight) {
+  const auto [negative, positive] = logs_of(probability);
+  add({positive - negative, label, weight}, -(label * positive + (1 - label) * negative),
+      probability);
+}
+
+void Metrics::add(Scored row, double loss, float probability) {
   ++rows_;
   positives_ += static_cast<uint64_t>(row.label);
   total_.positive += row.weight * row.label;
   total_.negative += row.weight * (1 - row.label);
-  loss_ += row.weight * row.log_loss();
-  predicted_ += double{row.weight} * sigmoid(row.logit);
+  loss_ += row.weight * loss;
+  predicted_ += double{row.weight} * probability;
   if (rows_ <= kExactRows) {
     exact_.push_back(row);
     return;

@@ -16,6 +16,9 @@ struct Scored {
   double log_loss() const;
 };
 
+// Finite, also for 0 and 1.
+float logit_of(float probability);
+
 // Figures that the rows do not define, such as the AUC of rows with one label, are absent.
 struct Quality {
   uint64_t rows = 0;
@@ -35,6 +38,8 @@ class Metrics {
   static constexpr size_t kExactRows = 1 << 17;
 
   void add(Scored row);
+  // The same, with less arithmetic for a caller that has the probability.
+  void add_probability(float probability, float label, float weight);
   void merge(const Metrics& other);
   Quality quality() const;
 
@@ -48,6 +53,7 @@ class Metrics {
       positive += other.positive;
     }
   };
+  void add(Scored row, double loss, float probability);
   void start_bins();
   void add_to_bin(Scored row);
 

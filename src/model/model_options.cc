@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "model/feed.h"
+#include "model/batcher.h"
 #include "sparse/keyer.h"
 
 namespace tidemill::model {

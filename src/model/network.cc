@@ -144,9 +144,4 @@ std::optional<std::pair<size_t, std::string>> find_improbable(std::span<const fl
                                                   *bad));
 }
 
-float logit_of(float probability) {
-  const double inside = std::clamp<double>(probability, 1e-38, 1 - 0x1p-25);
-  return static_cast<float>(std::log(inside / (1 - inside)));
-}
-
 }  // namespace tidemill::model

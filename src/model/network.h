@@ -36,6 +36,8 @@ class DenseLayers {
 
   // Before a run, gives every tensor and embedding its updater. Returns the frozen embeddings.
   virtual std::vector<std::string> prepare(int threads, uint32_t batch_size) = 0;
+  // Its threads, if in this run they take every core.
+  virtual std::optional<Team> crowd() = 0;
   // `seed` is for dropout and the like.
   virtual void forward(const std::shared_ptr<Minibatch>& batch, uint64_t seed,
                        std::span<float> probabilities) = 0;
@@ -102,6 +104,5 @@ std::unique_ptr<Model> network_from_json(const Json& json, StoredFiles& files);
 
 // The first row whose value is no probability, if there is one, and a sentence about it.
 std::optional<std::pair<size_t, std::string>> find_improbable(std::span<const float> values);
-float logit_of(float probability);
 
 }  // namespace tidemill::model

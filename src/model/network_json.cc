@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "model/feed.h"
+#include "model/batcher.h"
 #include "model/model_json.h"
 #include "model/network.h"
 #include "model/stored_files.h"

@@ -56,10 +56,10 @@ class NetworkPass {
 
   void record(const Minibatch& batch) {
     for (size_t row = 0; row < batch.size(); ++row) {
-      const Scored scored{logit_of(scores_[row]), batch.targets().labels[row],
-                          batch.targets().true_weight(row, kept_share())};
-      metrics_.add(scored);
-      if (network_.report_interval) recent_.add(scored);
+      const float label = batch.targets().labels[row];
+      const float weight = batch.targets().true_weight(row, kept_share());
+      metrics_.add_probability(scores_[row], label, weight);
+      if (network_.report_interval) recent_.add_probability(scores_[row], label, weight);
     }
     if (first_epoch_) network_.add_coverage(batch, run_.coverage);
     if (network_.report_interval && run_.steps % *network_.report_interval == 0) {
@@ -92,8 +92,8 @@ void Network::learn(std::unique_ptr<io::Source> source, int threads, Run& run, P
              .shuffle = shuffle,
              .negative_rate = run.negative_rate,
              .seed = seed,
-             .first_row = rows_read() + run.rows,
-             .threads = threads});
+             .first_row = rows_read() + run.rows},
+            threads, dense->crowd());
   NetworkPass(*this, run, progress).learn(feed);
 }
 

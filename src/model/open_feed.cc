@@ -8,15 +8,14 @@ namespace tidemill::model {
 
 std::unique_ptr<Feed> open_feed(const io::Dataset& data, Inputs inputs,
                                 const TrainOptions& options) {
-  FeedSettings settings{
+  BatchSettings settings{
       .batch_size = options.batch_size
                         ? in_range("batch_size", *options.batch_size, 1, kMaxBatchSize)
                         : UINT32_MAX,
       .label = options.label.value_or(""),
       .weight = options.weight.value_or(""),
       .shuffle = options.shuffle.value_or(false),
-      .seed = static_cast<uint64_t>(options.seed.value_or(0)),
-      .threads = thread_count(options.threads)};
+      .seed = static_cast<uint64_t>(options.seed.value_or(0))};
   if (settings.label.empty() && !settings.weight.empty()) fail("weight needs label");
   const std::vector<std::string> columns = inputs.columns();
   std::vector<std::string> expected = columns;
@@ -34,7 +33,8 @@ std::unique_ptr<Feed> open_feed(const io::Dataset& data, Inputs inputs,
   if (contains_ignoring_case(columns, settings.label)) {
     fail("the label {} cannot also be a feature", quote(settings.label));
   }
-  return std::make_unique<Feed>(std::move(source), std::move(inputs), std::move(settings));
+  return std::make_unique<Feed>(std::move(source), std::move(inputs), settings,
+                                thread_count(options.threads));
 }
 
 }  // namespace tidemill::model

@@ -8,11 +8,14 @@ import pytest
 import tidemill as tm
 from clicks import make_clicks
 
+WITH_PYTORCH = [
+    pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in ("networks", "operators")
+]
 
-WITH_PYTORCH = [pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in ("networks", "operators")]
 
-
-@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/scoring.md", *WITH_PYTORCH])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/training.md", "docs/scoring.md", *WITH_PYTORCH]
+)
 def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)
     tm.train(clicks, "click", out="model")

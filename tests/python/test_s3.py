@@ -83,9 +83,19 @@ def test_errors_name_the_object_and_never_a_secret(s3, cli, monkeypatch):
 def test_a_network_reads_its_schema_and_keeps_its_model_in_s3(s3, clicks):
     s3.put_object(Bucket="data", Key="net/names.txt", Body="\n".join(clicks).encode())
     s3.put_object(Bucket="data", Key="net/schema.txt", Body=b"user\nitem#slot\n")
-    s3.put_object(Bucket="data", Key="net/rows.csv", Body=clicks.to_csv(index=False, header=False).encode())
+    s3.put_object(
+        Bucket="data", Key="net/rows.csv", Body=clicks.to_csv(index=False, header=False).encode()
+    )
     for model_in_path in (None, "s3://data/net/model/"):
-        module = tm.nn.FMModule(wide_column_name_path="s3://data/net/names.txt", wide_combine_schema_path="s3://data/net/schema.txt")
-        model = tm.PyTorchEstimator(module=module, input_label_column_index=0, model_in_path=model_in_path, model_out_path="s3://data/net/model/").fit("s3://data/net/rows.csv")
+        module = tm.nn.FMModule(
+            wide_column_name_path="s3://data/net/names.txt",
+            wide_combine_schema_path="s3://data/net/schema.txt",
+        )
+        model = tm.PyTorchEstimator(
+            module=module,
+            input_label_column_index=0,
+            model_in_path=model_in_path,
+            model_out_path="s3://data/net/model/",
+        ).fit("s3://data/net/rows.csv")
     assert model.report["run"] == 2
     assert np.array_equal(tm.load("s3://data/net/model").predict(clicks), model.predict(clicks))

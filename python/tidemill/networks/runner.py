@@ -116,6 +116,10 @@ class Runner:
             if not (part.anchor.requires_grad and part.training)
         ]
 
+    def busy_threads(self) -> int:
+        on_gpu = any(parameter.is_cuda for parameter in self._module.parameters())
+        return 1 if on_gpu else torch.get_num_threads()
+
     def finish(self) -> None:
         self.training = self._pending = None
         vars(self).pop("_dense", None)
