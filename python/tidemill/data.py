@@ -32,7 +32,7 @@ def to_dataset(data: Data) -> native.Dataset:
         table = _from_polars(table)
     if not hasattr(table, "__arrow_c_stream__"):
         raise TypeError(
-            "data must be a path, a list of paths, or an Arrow, pandas or Polars table, "
+            "data must be a path, a list of paths, or one Arrow, pandas or Polars table, "
             f"not {type(data).__name__}"
         )
     # Only something with a length is known to hold its rows rather than stream them once.

@@ -136,6 +136,7 @@ void bind_networks(nb::module_& module) {
              (new (self) Network())->dense = std::make_shared<PythonLayers>(std::move(runner));
            })
       .def_rw("name", &Network::name)
+      .def("copy_history", &Network::copy_history)
       .def_ro("batch_size", &Network::batch_size)
       .def("assume_layout",
            [](Network& self, const model::TrainOptions& options) {

@@ -196,8 +196,9 @@ FeatureList to_list(const std::vector<sparse::Feature>& features) {
   FeatureList list;
   for (const sparse::Feature& feature : features) {
     auto& fields = list.emplace_back();
-    for (const sparse::Field& field : feature.fields)
+    for (const sparse::Field& field : feature.fields) {
       fields.emplace_back(field.column, field.alias);
+    }
   }
   return list;
 }

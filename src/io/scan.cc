@@ -15,7 +15,7 @@ bool Scan::do_next_piece(int worker) {
     ended_ = !piece;
     if (ended_) return false;
     // Asking can cost a system call.
-    if (ticket % 16 == 0) fraction_ = source_.fraction().value_or(-1);
+    if (ticket < 16 || ticket % 16 == 0) fraction_ = source_.fraction().value_or(-1);
     lock.unlock();
     work_on(worker, piece(), turn);
   } catch (...) {

@@ -14,19 +14,15 @@ Batcher::Batcher(Inputs inputs, BatchSettings settings, Deliver deliver)
       targets_(settings_.label, settings_.weight),
       dealer_(new_dealer()) {}
 
-size_t Batcher::rows_with(size_t values) const {
+Dealer Batcher::new_dealer() const {
+  constexpr size_t kShuffledValues = 8 << 20;
   size_t per_row = 8;
   for (const sparse::Schema& schema : inputs_->schemas) per_row += schema.features.size();
   for (const Cast& cast : inputs_->casts) per_row += cast.columns.size();
-  return values / per_row;
-}
-
-Dealer Batcher::new_dealer() const {
-  constexpr size_t kShuffledValues = 8 << 20;
   const uint64_t seed =
       random_bits(random_bits(settings_.seed, 2), settings_.first_row + rows_read_);
   return {settings_.batch_size, settings_.shuffle ? std::optional(seed) : std::nullopt,
-          rows_with(kShuffledValues)};
+          kShuffledValues / per_row, kShuffledValues};
 }
 
 void Batcher::add(const io::Batch& batch, io::Turn& turn) {
@@ -47,8 +43,9 @@ void Batcher::add(const io::Batch& batch, io::Turn& turn) {
   });
   std::vector<std::shared_ptr<Minibatch>> batches;
   batches.reserve(ready.size());
-  for (KeyedRows& cut : ready)
+  for (KeyedRows& cut : ready) {
     batches.push_back(std::make_shared<Minibatch>(inputs_, std::move(cut)));
+  }
   turn.in_order([&] {
     for (auto& made : batches) deliver_(std::move(made));
   });

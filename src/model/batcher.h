@@ -40,8 +40,6 @@ class Batcher {
   void finish();
   // Before any were dropped.
   uint64_t rows_read() const { return rows_read_; }
-  // About how many rows have this many values, which is what their memory goes by.
-  size_t rows_with(size_t values) const;
 
  private:
   Dealer new_dealer() const;

@@ -14,8 +14,9 @@ void FeatureCoverage::add(const sparse::FeatureKeys& keys, uint64_t batch_rows, 
 void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, uint64_t rows,
                   Coverage& coverage) {
   coverage.resize(keys.features.size());
-  for (size_t f = 0; f < coverage.size(); ++f)
+  for (size_t f = 0; f < coverage.size(); ++f) {
     coverage[f].add(keys.features[f], rows, found[f].unseen);
+  }
 }
 
 }  // namespace tidemill::model

@@ -33,6 +33,16 @@ std::unique_ptr<KeyedRows> pile_like(const KeyedRows& rows) {
   return pile;
 }
 
+std::vector<uint32_t> keys_by_row(const KeyedRows& rows) {
+  std::vector<uint32_t> counts(rows.size);
+  for (const sparse::KeyBatch& keys : rows.keys) {
+    for (const sparse::FeatureKeys& feature : keys.features) {
+      for (const uint32_t row : feature.rows) ++counts[row];
+    }
+  }
+  return counts;
+}
+
 void copy_keys(const sparse::FeatureKeys& from, std::span<const Stretch> stretches, size_t schema,
                size_t feature) {
   const auto first = from.rows.begin();
@@ -93,29 +103,39 @@ void copy(const KeyedRows& rows, std::span<const Stretch> stretches) {
 std::vector<std::unique_ptr<KeyedRows>> Dealer::Piles::deal(const KeyedRows& rows) {
   std::vector<std::unique_ptr<KeyedRows>> full;
   std::vector<Stretch> stretches;
+  const auto key_counts = most_keys > 0 ? keys_by_row(rows) : std::vector<uint32_t>();
   for (uint32_t row = 0; row < rows.size; ++row) {
     if (!rows.targets.weights.empty() && rows.targets.weights[row] == 0) continue;
-    auto& pile = open[open.size() == 1 ? 0 : random_bits(seed, dealt++) % open.size()];
+    const size_t chosen = open.size() == 1 ? 0 : random_bits(seed, dealt++) % open.size();
+    auto& pile = open[chosen];
     if (!pile) pile = pile_like(rows);
     if (stretches.empty() || stretches.back().seat.pile != pile.get() ||
         stretches.back().to != row) {
       stretches.push_back({{pile.get(), pile->size}, row, row});
     }
     ++stretches.back().to;
-    if (++pile->size == capacity) full.push_back(std::move(pile));
+    if (++pile->size == capacity ||
+        (most_keys > 0 && (keys[chosen] += key_counts[row]) >= most_keys)) {
+      full.push_back(std::move(pile));
+      keys[chosen] = 0;
+    }
   }
   copy(rows, stretches);
   return full;
 }
 
-Dealer::Dealer(uint32_t batch_size, std::optional<uint64_t> shuffle_seed, size_t window)
+Dealer::Dealer(uint32_t batch_size, std::optional<uint64_t> shuffle_seed, size_t window,
+               size_t most_keys)
     : cutter_{batch_size, 0} {
   cutter_.open.resize(1);
+  cutter_.keys.resize(1);
   if (!shuffle_seed) return;
   // A pile keeps the order of its rows, so it should not outlast a batch by much.
   const uint32_t capacity = std::clamp<uint32_t>(batch_size, 128, 512);
-  shuffler_ = Piles{capacity, *shuffle_seed};
-  shuffler_->open.resize(std::max<size_t>(window / capacity, 2));
+  const size_t piles = std::max<size_t>(window / capacity, 2);
+  shuffler_ = Piles{capacity, *shuffle_seed, most_keys / piles + 1};
+  shuffler_->open.resize(piles);
+  shuffler_->keys.resize(piles);
 }
 
 void Dealer::cut(const KeyedRows& rows, std::vector<KeyedRows>& ready) {
@@ -136,6 +156,7 @@ void Dealer::deal(const KeyedRows& rows, std::vector<KeyedRows>& ready) {
 
 void Dealer::finish(std::vector<KeyedRows>& ready) {
   for (size_t i = 0; shuffler_ && i < shuffler_->open.size(); ++i) {
+    shuffler_->keys[i] = 0;
     if (const auto pile = std::move(shuffler_->open[i])) cut(*pile, ready);
   }
   std::unique_ptr<KeyedRows> rest = std::move(cutter_.open.front());

@@ -13,8 +13,9 @@ namespace tidemill::model {
 // are dropped. Not thread-safe.
 class Dealer {
  public:
-  // With a seed, rows are shuffled within about `window` rows.
-  Dealer(uint32_t batch_size, std::optional<uint64_t> shuffle_seed, size_t window);
+  // With a seed, rows are shuffled within about `window` rows, or as many as have `most_keys` keys.
+  Dealer(uint32_t batch_size, std::optional<uint64_t> shuffle_seed, size_t window,
+         size_t most_keys);
 
   // Both append the batches that are ready.
   void deal(const KeyedRows& rows, std::vector<KeyedRows>& ready);
@@ -27,7 +28,10 @@ class Dealer {
   struct Piles {
     uint32_t capacity;
     uint64_t seed;
+    // With this many keys a pile is full too. 0 is no limit.
+    size_t most_keys = 0;
     std::vector<std::unique_ptr<KeyedRows>> open;
+    std::vector<size_t> keys;
     uint64_t dealt = 0;
 
     // Returns the piles that became full.

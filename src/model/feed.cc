@@ -19,9 +19,7 @@ Feed::Feed(std::unique_ptr<io::Source> source, Inputs inputs, const BatchSetting
       crowd_(source_->may_wait() ? std::nullopt : crowd),
       batcher_(std::move(inputs), settings, std::bind_front(&Feed::push, this)),
       scan_(*source_,
-            [this](int, const io::Batch& batch, io::Turn& turn) { batcher_.add(batch, turn); }),
-      capacity_(
-          std::clamp<size_t>(batcher_.rows_with(kQueuedValues) / settings.batch_size, 2, 256)) {
+            [this](int, const io::Batch& batch, io::Turn& turn) { batcher_.add(batch, turn); }) {
   if (crowd_) return;
   reader_ = std::jthread([this] {
     // Preparing a row takes a fifth of the time that the smallest network takes to learn from it.
@@ -45,7 +43,7 @@ void Feed::read_in_crowd(const Team& crowd) {
   std::atomic<bool> more = true;
   const auto has_room = [&] {
     const std::scoped_lock lock(mutex_);
-    return queue_.size() < capacity_;
+    return holds_less_than(kQueuedValues);
   };
   crowd.for_each(threads_, [&](size_t worker) {
     for (int piece = 0; piece < kMostPieces && more && has_room(); ++piece) {
@@ -69,10 +67,12 @@ void Feed::finish() {
 
 void Feed::push(std::shared_ptr<Minibatch> batch) {
   std::unique_lock lock(mutex_);
-  if (!crowd_ && queue_.size() >= capacity_) {
-    drained_.wait(lock, [&] { return abandoned_ || queue_.size() <= capacity_ / 2; });
+  if (!crowd_ && !holds_less_than(kQueuedValues)) {
+    drained_.wait(lock, [&] { return abandoned_ || holds_less_than(kQueuedValues / 2); });
   }
   if (abandoned_) fail("the batches are no longer wanted");
+  ++made_;
+  queued_values_ += batch->values();
   queue_.push_back(std::move(batch));
   filled_.notify_one();
 }
@@ -93,8 +93,18 @@ std::shared_ptr<Minibatch> Feed::next(const std::function<void()>& on_wait) {
   }
   std::shared_ptr<Minibatch> batch = std::move(queue_.front());
   queue_.pop_front();
-  if (queue_.size() == capacity_ / 2) drained_.notify_one();
+  queued_values_ -= batch->values();
+  if (holds_less_than(kQueuedValues / 2)) drained_.notify_one();
   return batch;
+}
+
+void Feed::show(Progress& progress, std::string_view detail) {
+  std::unique_lock lock(mutex_);
+  const double taken = made_ == 0 ? 0 : static_cast<double>(made_ - queue_.size()) / made_;
+  std::optional<double> fraction = scan_.fraction();
+  if (fraction) fraction = taken * (ended_ ? 1 : *fraction);
+  lock.unlock();
+  progress.update(static_cast<uint64_t>(taken * rows_read()), fraction, detail);
 }
 
 }  // namespace tidemill::model

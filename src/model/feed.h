@@ -10,6 +10,7 @@
 #include <optional>
 #include <thread>
 
+#include "base/progress.h"
 #include "base/team.h"
 #include "model/batcher.h"
 
@@ -31,10 +32,13 @@ class Feed {
   // a second, which stops the wait by throwing.
   std::shared_ptr<Minibatch> next(const std::function<void()>& on_wait);
   uint64_t rows_read() const { return batcher_.rows_read(); }
-  std::optional<double> fraction() const { return scan_.fraction(); }
+  // By the batches that have been taken.
+  void show(Progress& progress, std::string_view detail);
 
  private:
   void read_in_crowd(const Team& crowd);
+  // With the mutex held.
+  bool holds_less_than(size_t values) const { return queue_.size() < 2 || queued_values_ < values; }
   void finish();
   void push(std::shared_ptr<Minibatch> batch);
 
@@ -48,7 +52,8 @@ class Feed {
   std::condition_variable filled_;
   std::condition_variable drained_;
   std::deque<std::shared_ptr<Minibatch>> queue_;
-  size_t capacity_;
+  size_t queued_values_ = 0;
+  uint64_t made_ = 0;
   bool ended_ = false;
   std::atomic<bool> abandoned_ = false;
   std::exception_ptr failure_;

@@ -23,9 +23,17 @@ size_t place_of(const std::vector<Input>& inputs, const Input& input) {
 Minibatch::Minibatch(std::shared_ptr<const Inputs> inputs, KeyedRows rows)
     : inputs_(std::move(inputs)),
       size_(rows.size),
+      values_(rows.size),
       numbers_(std::move(rows.numbers)),
       targets_(std::move(rows.targets)) {
+  // For the vectors themselves, which in a small batch outweigh what they hold.
+  constexpr size_t kPerFeature = 16;
+  values_ += kPerFeature;
+  for (const std::vector<double>& numbers : numbers_) values_ += numbers.size();
   for (sparse::KeyBatch& keys : rows.keys) {
+    for (const sparse::FeatureKeys& feature : keys.features) {
+      values_ += kPerFeature + feature.size();
+    }
     bags_.push_back(std::make_shared<sparse::Bags>(std::move(keys)));
   }
 }

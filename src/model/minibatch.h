@@ -18,6 +18,8 @@ class Minibatch {
   Minibatch(std::shared_ptr<const Inputs> inputs, KeyedRows rows);
 
   uint32_t size() const { return size_; }
+  // Roughly its memory, in keys and numbers.
+  size_t values() const { return values_; }
   const Targets& targets() const { return targets_; }
 
   // Both fail for an operator that is not among the inputs.
@@ -33,6 +35,7 @@ class Minibatch {
  private:
   std::shared_ptr<const Inputs> inputs_;
   uint32_t size_;
+  size_t values_;
   std::vector<std::shared_ptr<const sparse::Bags>> bags_;
   std::vector<std::vector<double>> numbers_;
   Targets targets_;

@@ -116,8 +116,9 @@ Json run_to_json(const Run& run) {
   members(run, Store{json});
   json["progressive"] = quality_to_json(run.progressive);
   if (run.steps > 0) json["steps"] = run.steps;
-  for (const Quality& quality : run.validation)
+  for (const Quality& quality : run.validation) {
     json["validation"].push_back(quality_to_json(quality));
+  }
   if (run.kept_epoch > 0) json["kept_epoch"] = run.kept_epoch;
   return json;
 }

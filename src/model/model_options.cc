@@ -105,8 +105,9 @@ void change_learner(const TrainOptions& options, LearnerSpec& spec) {
 void change_network(const TrainOptions& options, Network& network) {
   if (options.model) keep("kind", network.name, model_name(options));
   if (options.seed) network.seed = static_cast<uint64_t>(*options.seed);
-  if (options.batch_size)
+  if (options.batch_size) {
     network.batch_size = in_range("batch_size", *options.batch_size, 1, kMaxBatchSize);
+  }
   network.shuffle = options.shuffle.value_or(false);
   network.report_interval.reset();
   if (options.report_interval) {

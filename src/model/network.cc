@@ -13,6 +13,7 @@ namespace {
 template <class Named>
 std::vector<std::string> sorted_names(const Named& operators) {
   std::vector<std::string> names;
+  names.reserve(operators.size());
   for (const auto& [name, value] : operators) names.push_back(name);
   std::ranges::sort(names);
   return names;
@@ -117,16 +118,21 @@ void Network::require_fit(const Network& stored, const std::string& source) cons
 
 void Network::restore(Network& stored) {
   dense->set_tensors(stored.stored_tensors);
-  // Coverage is stored in the order of the embeddings.
+  copy_history(stored);
+  for (size_t i = 0; i < embeddings.size(); ++i)
+    embeddings[i].second->take_table(*stored.embeddings[i].second);
+}
+
+void Network::copy_history(const Network& other) {
+  // Coverage is in the order of the embeddings.
   Embeddings ordered;
-  for (const auto& [table, embedding] : stored.embeddings) {
-    ordered.emplace_back(table, operator_named(embeddings, table)).second->take_table(*embedding);
-  }
+  for (const auto& [table, ignored] : other.embeddings)
+    ordered.emplace_back(table, operator_named(embeddings, table));
   embeddings = std::move(ordered);
-  static_cast<History&>(*this) = stored;
-  seed = stored.seed;
-  steps = stored.steps;
-  batch_size = stored.batch_size;
+  static_cast<History&>(*this) = other;
+  seed = other.seed;
+  steps = other.steps;
+  batch_size = other.batch_size;
 }
 
 void refuse_nan(const std::vector<DenseTensor>& tensors) {

@@ -81,6 +81,8 @@ struct Network final : Model {
   void require_fit(const Network& stored, const std::string& source) const;
   // Takes all that `stored` has learned, and its history. They must fit.
   void restore(Network& stored);
+  // Of a network with the same operators.
+  void copy_history(const Network& other);
 
   // A ready model's name, or kOwnModule.
   std::string name;

@@ -19,7 +19,7 @@ class NetworkPass {
     double due = 0;
     const auto show = [&] {
       if (progress_.seconds() < due) return;
-      progress_.update(feed.rows_read(), feed.fraction(), metrics_.quality().to_string());
+      feed.show(progress_, metrics_.quality().to_string());
       due = progress_.seconds() + kSecondsBetweenUpdates;
     };
     while (const std::shared_ptr<Minibatch> batch = feed.next(show)) {

@@ -117,8 +117,9 @@ std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
   score_all(model, data, options, {.optional = label, .all = with_rows}, progress,
             [&](const io::Batch& batch, std::vector<float> scores) {
               ScoredBatch scored{with_rows ? batch.rows : nullptr, std::move(scores)};
-              if (!label.empty() && batch.find(label))
+              if (!label.empty() && batch.find(label)) {
                 scored.labels = read_optional_labels(batch, label);
+              }
               return [&all, scored = std::move(scored)] { all.push_back(scored); };
             });
   return all;

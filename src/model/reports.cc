@@ -114,8 +114,9 @@ Json inspection_report(const Model& model) {
   }
   json["features"] = std::move(listed);
   Json& runs = json["runs"] = Json::array();
-  for (size_t run = 0; run < model.runs.size(); ++run)
+  for (size_t run = 0; run < model.runs.size(); ++run) {
     runs.push_back(run_report(model, run, features));
+  }
   return json;
 }
 

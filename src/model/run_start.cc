@@ -142,6 +142,23 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   return {loaded, std::move(source)};
 }
 
+// A setting that is left out must not quietly change what a continued model predicts.
+void require_same_targets(const DataLayout& had, const DataLayout& now,
+                          const TrainOptions& options) {
+  if (!options.label && !had.label.empty() && !equal_ignoring_case(had.label, now.label)) {
+    fail(
+        "the model's label is {}, but input_label_column_index gives {}; name the label with "
+        "input_label_column_name",
+        quote(had.label), quote(now.label));
+  }
+  if (!options.weight && !had.weight.empty()) {
+    fail(
+        "the model's rows were weighted by {}; give input_weight_column_name again, or '' for no "
+        "weights",
+        quote(had.weight));
+  }
+}
+
 // An estimator states all of a run's settings, so none is kept from an earlier one.
 Start start_given(std::shared_ptr<Network> network, const io::Dataset& data,
                   const TrainOptions& options, NetworkMaker& maker, Progress& progress) {
@@ -157,6 +174,8 @@ Start start_given(std::shared_ptr<Network> network, const io::Dataset& data,
     network = std::static_pointer_cast<Network>(
         load_checkpoint(io::Location(*options.from), options.threads, &maker));
   }
+  require_same_targets(network->layout, opened.layout, options);
+  if (!options.label) progress.note("Label: " + printable(opened.layout.label));
   require_sampling_rate(*network, options, "this model");
   change_network(options, *network);
   network->layout = std::move(opened.layout);
@@ -180,8 +199,9 @@ std::vector<std::string> training_columns(const Model& model) {
 
 Start start_run(const io::Dataset& data, const TrainOptions& options, NetworkMaker& maker,
                 Progress& progress) {
-  if (auto network = maker.given())
+  if (auto network = maker.given()) {
     return start_given(std::move(network), data, options, maker, progress);
+  }
   if (options.from) return start_from(io::Location(*options.from), data, options, maker, progress);
   return start_new(data, options, maker, progress);
 }

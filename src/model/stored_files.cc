@@ -67,8 +67,9 @@ Json StoredFiles::store_table(const sparse::Table& table) {
       listed.push_back({{"keys", counts.keys}, {"waiting", counts.waiting}});
     }
     store(next_table_file(), [&table, part](const WriteBytes& write) {
-      for (size_t i = 0; i < part.spaces.size(); ++i)
+      for (size_t i = 0; i < part.spaces.size(); ++i) {
         table.space(part.first_space + i).store(write);
+      }
     });
   }
   return json;

@@ -67,14 +67,13 @@ Bags::Bags(KeyBatch batch) : keys(std::move(batch)) {
   numbers.resize(features);
   first_numbers.resize(features);
   distinct.features.resize(features);
-  size_t total = 0;
   for (uint32_t f = 0; f < features; ++f) {
     const uint32_t space = distinct.features[f].space = keys.features[f].space;
     sharers.resize(std::max<size_t>(sharers.size(), space + 1));
     sharers[space].push_back(f);
-    total += keys.features[f].size();
+    key_count += keys.features[f].size();
   }
-  if (std::max(total, keys.rows * features) > INT32_MAX) {
+  if (std::max(key_count, keys.rows * features) > INT32_MAX) {
     fail("a batch has over two billion values; lower batch_size");
   }
 

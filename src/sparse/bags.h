@@ -19,6 +19,7 @@ struct Bags {
   KeyBatch distinct;
   // The number of the first key of each feature of `distinct`. The others follow in order.
   std::vector<uint32_t> first_numbers;
+  size_t key_count = 0;
   uint32_t distinct_count = 0;
   // The features of each space.
   std::vector<std::vector<uint32_t>> sharers;

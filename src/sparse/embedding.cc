@@ -8,6 +8,16 @@
 
 namespace tidemill::sparse {
 
+namespace {
+
+// Where cores are shared with other programs, each meeting of threads can cost a time slice.
+Team team_for(const Bags& bags, const Team& team) {
+  constexpr uint32_t kKeysWorthSharing = 4096;
+  return bags.key_count < kKeysWorthSharing ? Team() : team;
+}
+
+}  // namespace
+
 Embedding::Embedding(Schema schema, const PoolingSpec& spec)
     : schema_(std::move(schema)), spec_(spec) {
   clear();
@@ -55,8 +65,9 @@ void Embedding::take_table(Embedding& other) {
 }
 
 std::vector<uint32_t> Embedding::forward(Pooling& pooling, bool adding, float* out,
-                                         const Team& team) {
+                                         const Team& offered) {
   const Bags& bags = pooling.bags();
+  const Team team = team_for(bags, offered);
   RowBatch found;
   const Table::Lease lease = adding ? table_->find_or_add(bags.distinct, found, team)
                                     : table_->find(bags.distinct, found, team);
@@ -81,18 +92,19 @@ Gradient Embedding::backward(const Pooling& pooling, const float* gradient,
   const size_t floats = size_t{pooling.bags().distinct_count} * spec_.width;
   // NOLINTNEXTLINE(*-avoid-c-arrays)
   Gradient result{pooling.shared_bags(), std::make_unique_for_overwrite<float[]>(floats)};
-  pooling.backward(gradient, result.sums.get(), team);
+  pooling.backward(gradient, result.sums.get(), team_for(pooling.bags(), team));
   return result;
 }
 
 // Rows are found again, since a memory cap may have moved or evicted them after forward().
-void Embedding::step(std::span<const Gradient* const> gradients, const Team& team) {
+void Embedding::step(std::span<const Gradient* const> gradients, const Team& offered) {
   learned_ = true;
   if (gradients.size() != 1) {
     step_merged(gradients);
     return;
   }
   const Bags& bags = *gradients.front()->bags;
+  const Team team = team_for(bags, offered);
   RowBatch found;
   const Table::Lease lease = table_->find(bags.distinct, found, team);
   team.for_each(found.size(), [&](size_t f) {

@@ -43,10 +43,10 @@ class Embedding {
 
   // Without `adding`, an unknown key reads as zeros. Returns how many of each feature's values had
   // no row.
-  std::vector<uint32_t> forward(Pooling& pooling, bool adding, float* out, const Team& team);
+  std::vector<uint32_t> forward(Pooling& pooling, bool adding, float* out, const Team& offered);
   Gradient backward(const Pooling& pooling, const float* gradient, const Team& team) const;
   // Updates each key once, by the sum of all its gradients.
-  void step(std::span<const Gradient* const> gradients, const Team& team);
+  void step(std::span<const Gradient* const> gradients, const Team& offered);
 
  private:
   void attach_initializer();

@@ -110,10 +110,12 @@ void update_distinct_by(const Updater settings, size_t width, std::span<float* c
   constexpr size_t kAhead = 12;
   with_known_size(width, [&](auto size) HWY_ATTR {
     for (size_t i = 0; i < rows.size(); ++i) {
-      if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr)
+      if (i + kAhead < rows.size() && rows[i + kAhead] != nullptr) {
         prefetch_floats(rows[i + kAhead], size * (1 + Rule::kState));
-      if (rows[i] != nullptr)
+      }
+      if (rows[i] != nullptr) {
         update_vector<Rule>(settings, size, rows[i], rows[i] + size, size, gradients + i * size, 1);
+      }
     }
   });
 }

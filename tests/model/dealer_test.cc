@@ -51,9 +51,10 @@ RC_GTEST_PROP(Dealer, GivesEachWeightedRowOnceHoweverTheRowsArrive, (bool shuffl
   const auto pieces = *rc::gen::container<std::vector<uint32_t>>(rc::gen::inRange(1U, 200U));
   const uint32_t size = *rc::gen::inRange(1U, 100U);
   const uint32_t total = std::reduce(pieces.begin(), pieces.end());
+  const size_t most_keys = *rc::gen::element(100, 100'000);
   const auto seed = shuffle ? std::optional<uint64_t>(5) : std::nullopt;
-  const auto batches = dealt({size, seed, 1000}, pieces);
-  RC_ASSERT(batches == dealt({size, seed, 1000}, {total}));
+  const auto batches = dealt({size, seed, 1000, most_keys}, pieces);
+  RC_ASSERT(batches == dealt({size, seed, 1000, most_keys}, {total}));
 
   std::vector<double> all;
   for (const auto& batch : batches) {
@@ -68,6 +69,13 @@ RC_GTEST_PROP(Dealer, GivesEachWeightedRowOnceHoweverTheRowsArrive, (bool shuffl
   std::erase_if(expected, [](double n) { return static_cast<int>(n) % 7 == 6; });
   std::ranges::sort(all);
   RC_ASSERT(all == expected);
+}
+
+TEST(Dealer, HoldsBackOnlySoManyKeysToShuffle) {
+  Dealer dealer(10, 5, 100'000, 2000);
+  std::vector<KeyedRows> ready;
+  dealer.deal(numbered(0, 14'000), ready);
+  EXPECT_GT(ready.size(), (12'000 - 2000) / 10);
 }
 
 }  // namespace

@@ -104,12 +104,64 @@ def test_each_fit_starts_anew_and_leaves_earlier_models_alone(clicks):
     assert np.array_equal(second.predict(clicks), fit(later).predict(clicks))
     assert [len(model.inspect()["runs"]) for model in (first, second, continued)] == [1, 1, 2]
 
-    warm = fit(later, fit(clicks).module, warm_start=True)
+    earlier = fit(clicks)
+    warm = fit(later, earlier.module, warm_start=True)
+    assert np.array_equal(earlier.predict(clicks), scores)
     assert np.array_equal(warm.predict(clicks), continued.predict(clicks))
     from_loaded = fit(later, ma.load("model", small()).module)
     assert np.array_equal(from_loaded.predict(clicks), continued.predict(clicks))
     with pytest.raises(ma.Error, match="warm_start=True"):
         fit(later, from_loaded.module)
+
+
+@pytest.mark.parametrize("change", ["load", "loop", "freeze"])
+def test_a_fit_does_not_discard_changes_since_the_last(clicks, change):
+    module = fit(clicks).module
+    if change == "load":
+        module.load_state_dict(fit(clicks[:500]).module.state_dict())
+    elif change == "loop":
+        module.sparse(clicks).sum().backward()
+    else:
+        module.sparse.requires_grad_(False)
+    with pytest.raises(ma.Error, match=r"changed after a fit.*warm_start=True"):
+        fit(clicks, module)
+    assert fit(clicks, module, warm_start=True).report["run"] == 2
+
+
+def test_a_continued_run_does_not_change_its_targets_by_default(clicks):
+    rows = clicks.assign(w=2).reindex(
+        columns=["click", "flag", *clicks.columns[1:], "w"], fill_value=1
+    )
+    fit(rows, input_weight_column_name="w", model_out_path="model")
+    with pytest.raises(ma.Error, match="were weighted by 'w'"):
+        fit(rows, model_in_path="model")
+    unweighted = {"model_in_path": "model", "input_weight_column_name": ""}
+    with pytest.raises(ma.Error, match=r"label is 'click', but .* gives 'flag'"):
+        fit(rows, input_label_column_name=None, **unweighted)
+    assert fit(rows, **unweighted).inspect()["weight"] == ""
+
+
+def test_calling_a_fitted_or_loaded_module_adds_no_keys(clicks):
+    for model in (fit(clicks, model_out_path="model"), ma.load("model", small())):
+        keys = model.inspect()["keys"]
+        model.module(clicks.assign(user="new"))
+        assert model.inspect()["keys"] == keys
+
+
+def test_settings_that_cannot_learn_are_refused(clicks):
+    with pytest.raises(ma.Error, match="not logits"):
+        fit(clicks, loss_function=torch.nn.BCEWithLogitsLoss())
+    module = small()
+    module.wide.requires_grad_(False)
+    with pytest.raises(ma.Error, match="'wide' is frozen, but has no keys"):
+        fit(clicks, module)
+
+
+@pytest.mark.slow
+def test_a_compiled_module_learns_the_same(clicks):
+    compiled = torch.compile(small(dropout=0), backend="aot_eager")
+    expected = fit(clicks, small(dropout=0)).predict(clicks)
+    np.testing.assert_allclose(fit(clicks, compiled).predict(clicks), expected, atol=1e-3)
 
 
 def test_the_default_label_index_does_not_train_on_a_feature(clicks):
@@ -276,6 +328,7 @@ def test_a_run_leaves_the_process_as_it_was_also_when_interrupted(clicks):
 
 def test_threads_may_score_at_once(clicks):
     model = fit(clicks)
+    model.module.train()
     with ThreadPoolExecutor(4) as pool:
         first, *others = pool.map(model.predict, [clicks] * 8)
     assert all(np.array_equal(first, other) for other in others)

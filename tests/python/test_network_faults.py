@@ -176,8 +176,8 @@ print(json.dumps([trained - before, memory("VmHWM") - trained, facts["bytes"], f
 
 def test_dropout_is_on_in_training_and_off_in_scoring(clicks):
     model = fit(clicks, small(dropout=0.5), model_out_path="model")
+    model.module.train()
     scores = model.predict(clicks)
-    assert model.module.training
     assert not np.allclose(fit(clicks, small(dropout=0)).predict(clicks), scores, atol=1e-3)
     np.testing.assert_allclose(model.transform(clicks).rawPrediction, scores)
     np.testing.assert_allclose(model.predict(clicks[7:8]), scores[7:8], atol=1e-6)

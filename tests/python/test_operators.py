@@ -389,3 +389,12 @@ def test_a_trained_module_is_freed(clicks):
     del module
     gc.collect()
     assert [reference() for reference in references] == [None] * 3
+
+
+def test_an_operator_follows_its_module_to_another_type_and_goes_on_learning():
+    operator = ma.EmbeddingRangeSum(
+        1, features=["a"], updater=ma.SGDTensorUpdater(1), initializer=ma.ZeroTensorInitializer()
+    )
+    for dtype in (torch.float32, torch.float64):
+        operator.to(dtype)({"a": [1]}).sum().backward()
+    assert_close(operator({"a": [1]}), torch.tensor([[-2.0]], dtype=torch.float64))

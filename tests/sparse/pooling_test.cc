@@ -59,8 +59,9 @@ std::vector<Id> distinct_ids(const Bags& bags) {
   std::vector<Id> ids(bags.distinct_count);
   for (size_t f = 0; f < 3; ++f) {
     const FeatureKeys& feature = bags.distinct.features[f];
-    for (size_t i = 0; i < feature.size(); ++i)
+    for (size_t i = 0; i < feature.size(); ++i) {
       ids.at(bags.first_numbers[f] + i) = {feature.space, feature.keys[i]};
+    }
   }
   return ids;
 }
@@ -181,8 +182,9 @@ RC_GTEST_PROP(Embedding, AdmitsKeysByTheirOccurrencesAndSurvivesAsBytes, ()) {
 
 TEST(Initializer, DrawsFromTheNormalDistribution) {
   std::vector<float> draws(400'000);
-  for (size_t key = 0; key < draws.size() / 10; ++key)
+  for (size_t key = 0; key < draws.size() / 10; ++key) {
     Initializer{2, 3, 7}.fill(key, {&draws[key * 10], 10});
+  }
   std::ranges::sort(draws);
   for (const double z : {-3.0, -2.0, -0.5, 0.0, 1.0, 2.5}) {
     const auto below =

@@ -4,6 +4,7 @@ import torch
 
 from tidemill._engine import Error, native
 from tidemill.networks.batch import Operator, Rows
+from tidemill.networks.eager import not_compiled
 from tidemill.training.options import Columns, SchemaLines, column_list
 
 
@@ -35,6 +36,7 @@ class Cast(Operator):
     def engine(self) -> native.Cast:  # type: ignore[override]
         return native.Cast(self.selected_columns, self.missing)
 
+    @not_compiled
     def forward(self, x: Rows) -> torch.Tensor:
         batch = self._batch(x)
         numbers = torch.from_numpy(batch.engine.numbers(self.engine)).view(len(batch), -1)

@@ -16,6 +16,7 @@ import torch
 from tidemill._engine import Error, native
 from tidemill.data import Path
 from tidemill.networks.batch import Batch, Operator, Rows, random_seed
+from tidemill.networks.eager import not_compiled
 from tidemill.networks.initializers import (
     DefaultTensorInitializer,
     TensorInitializer,
@@ -120,6 +121,8 @@ class EmbeddingOperator(Operator):
         self.anchor = torch.nn.Parameter(torch.empty(0), requires_grad)
         #: Used where `updater` is None. It is given the batch size.
         self.default_updater: Callable[[int], TensorUpdater] | None = None
+        #: Counts the changes to the table.
+        self.revision = 0
         self._start(random_seed())
         self.updater = updater
         self.initializer = initializer
@@ -222,6 +225,7 @@ class EmbeddingOperator(Operator):
             raise Error("the state is that of an embedding with other features")
         updater = native.Updater(state["updater"], [])
         table = state["table"].cpu().numpy()
+        self.revision += 1
         self.engine.load_table(table, updater, state["seed"], state["learned"])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -248,6 +252,7 @@ def _step(reference: weakref.ref[EmbeddingOperator], anchor: torch.Tensor) -> No
             f"this {type(operator).__name__} has no updater: assign one, as in "
             "operator.updater = AdaGradTensorUpdater(0.05), or freeze it with requires_grad_(False)"
         )
+    operator.revision += 1
     operator.engine.step(gradients)
 
 
@@ -264,6 +269,7 @@ class EmbeddingSumConcat(EmbeddingOperator):
     def _output_shape(self, batch: Batch, pooling: native.Pooling) -> tuple[int, int]:
         return len(batch), self.feature_count * self.embedding_size
 
+    @not_compiled
     def forward(self, x: Rows) -> torch.Tensor:
         return self._vectors(x)[0]
 
@@ -273,6 +279,7 @@ class EmbeddingRangeSum(EmbeddingOperator):
 
     _LAYOUT = "range"
 
+    @not_compiled
     def forward(self, x: Rows) -> torch.Tensor:
         return self._vectors(x)[0]
 
@@ -285,6 +292,7 @@ class EmbeddingLookup(EmbeddingOperator):
 
     _LAYOUT = "lookup"
 
+    @not_compiled
     def forward(self, x: Rows) -> tuple[torch.Tensor, torch.Tensor]:
         vectors, pooling = self._vectors(x)
         return vectors, torch.from_numpy(pooling.offsets()[:-1]).to(vectors.device)

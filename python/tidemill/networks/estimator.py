@@ -1,10 +1,12 @@
 import dataclasses
 import json
 
+import torch
+
 from tidemill._engine import Error, native
 from tidemill.data import Data, to_dataset
 from tidemill.networks.batch import names_for
-from tidemill.networks.ownership import start_anew
+from tidemill.networks.ownership import fitting
 from tidemill.networks.settings import Settings
 from tidemill.networks.torch_model import PyTorchModel
 from tidemill.training.maker import Maker
@@ -19,6 +21,12 @@ class PyTorchEstimator(Settings):
         self.__post_init__()
         if self.model_export_path is not None:
             raise Error("this version cannot export; leave out model_export_path")
+        loss = self.loss_function
+        if (
+            isinstance(loss, torch.nn.BCEWithLogitsLoss)
+            or loss is torch.nn.functional.binary_cross_entropy_with_logits
+        ):
+            raise Error("loss_function is given probabilities and not logits; use BCELoss")
         options = filled(
             native.TrainOptions(),
             from_=self.model_in_path,
@@ -46,12 +54,12 @@ class PyTorchEstimator(Settings):
         )
         data = to_dataset(dataset)
         validation = None if self.validation_data is None else to_dataset(self.validation_data)
-        if not self.warm_start:
-            start_anew(self.module, will_load=self.model_in_path is not None)
-        with Maker(self.module) as maker:
+        will_load = self.model_in_path is not None
+        with fitting(self.module, self.warm_start, will_load), Maker(self.module) as maker:
             assert self.updater is not None
             maker.expect_training(self.updater, self.loss_function, self.device)
             _, report = native.train(data, validation, None, options, maker, self.quiet)
+        self.module.eval()
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         settings["model_in_path"] = None
         model = PyTorchModel(**settings)

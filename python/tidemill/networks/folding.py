@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from tidemill.networks.eager import not_compiled
 from tidemill.networks.linear import linear
 from tidemill.networks.normalization import Normalization
 from tidemill.networks.transfers import is_engine_ready
@@ -20,6 +21,7 @@ from tidemill.networks.transfers import is_engine_ready
 _FARTHEST_MEAN = 100
 
 
+@not_compiled
 def _folded(normalization: Normalization, layer: torch.nn.Linear, x: torch.Tensor) -> Any:
     fits = x.shape[1:] == (normalization.num_features,) and len(x) >= 4 * layer.out_features
     if (

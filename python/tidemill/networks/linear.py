@@ -53,7 +53,7 @@ def _is_plain(tensor: torch.Tensor) -> bool:
 
 
 def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    if not (
+    if torch.compiler.is_compiling() or not (
         x.numel() * len(weight) >= _LEAST_MULTIPLICATIONS
         and _is_faster_here()
         and torch.backends.mkldnn.enabled

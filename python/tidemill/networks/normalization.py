@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from tidemill._engine import Error, native
+from tidemill.networks.eager import not_compiled
 from tidemill.networks.transfers import host_floats, is_engine_ready
 
 
@@ -58,6 +59,7 @@ class Normalization(torch.nn.Module):
         self.register_buffer("running_mean", torch.zeros(num_features))
         self.register_buffer("running_var", torch.ones(num_features))
 
+    @not_compiled
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if x.shape[-1] != self.num_features:
             raise Error(f"Normalization({self.num_features}) was given the shape {list(x.shape)}")

@@ -6,8 +6,11 @@ before a module's state is replaced, those models move to a copy of it that take
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import weakref
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +21,7 @@ from tidemill.networks import ready, stored_tensors
 from tidemill.networks.batch import operators_of
 from tidemill.networks.embeddings import embeddings_of, without_tables
 from tidemill.networks.runner import Runner
+from tidemill.networks.transfers import host_floats
 
 
 class Holder(Protocol):
@@ -31,6 +35,8 @@ class _Record:
     holders: weakref.WeakSet[Holder] = field(default_factory=weakref.WeakSet)
     # The dense tensors before the first fit, if they were all that the module had.
     untrained: list[native.DenseTensor] | None = None
+    # As the last fit left the module.
+    fingerprint: object = None
 
 
 _records: weakref.WeakKeyDictionary[torch.nn.Module, _Record] = weakref.WeakKeyDictionary()
@@ -64,41 +70,66 @@ def hold(holder: Holder) -> None:
     _record_of(holder.module).holders.add(holder)
 
 
-def release(module: torch.nn.Module) -> None:
-    """Call it just before the module's tables and dense tensors are all replaced."""
+def release(module: torch.nn.Module, keep: bool = False) -> None:
+    """Call it before the module changes. Unless it must `keep` them, it loses its tables."""
     record = _record_of(module)
     holders = [holder for holder in record.holders if holder.module is module]
+    if keep and not holders:
+        return
+    operators = embeddings_of(module).values()
+    with without_tables():
+        twin = copy.deepcopy(module) if holders else None
     del _records[module]
     _record_of(module).untrained = record.untrained
-    tables = [operator.take_table() for operator in embeddings_of(module).values()]
-    if not holders:
+    tables = [operator.take_table() for operator in operators]
+    if twin is None:
         return
-    with without_tables():
-        twin = copy.deepcopy(module)
-    for operator, table in zip(embeddings_of(twin).values(), tables, strict=True):
-        operator.engine = table
+    for operator, heir, table in zip(operators, embeddings_of(twin).values(), tables, strict=True):
+        heir.engine = table
+        if keep:
+            operator.set_extra_state(heir.get_extra_state())
     record.runner.module = weakref.ref(twin)
     _records[twin] = record
     for holder in holders:
         holder.module = twin
+    if keep:
+        runner_of(module).set_tensors(record.runner.tensors())
+        network_of(module).copy_history(network_of(twin))
 
 
-def start_anew(module: torch.nn.Module, will_load: bool) -> None:
-    """Takes the module back to where it was before its first fit, unless a model will be loaded."""
+def _fingerprint(module: torch.nn.Module) -> object:
+    weights = (p for p in module.parameters() if not torch.nn.parameter.is_lazy(p))
+    return (
+        [(zlib.crc32(host_floats(p)), p.requires_grad) for p in weights],
+        [operator.revision for operator in embeddings_of(module).values()],
+    )
+
+
+def _start_anew(module: torch.nn.Module, record: _Record) -> None:
+    if record.untrained is None or record.fingerprint != _fingerprint(module):
+        why = "it had learned before" if record.untrained is None else "it was changed after"
+        raise Error(
+            f"this module cannot start anew, since {why} a fit; build a new one, or go on from "
+            "where it is with warm_start=True"
+        )
+    release(module)
+    stored_tensors.restore(module, record.untrained)
+
+
+@contextlib.contextmanager
+def fitting(module: torch.nn.Module, warm_start: bool, will_load: bool) -> Iterator[None]:
+    """Takes the module to where a fit starts from, and notes where the fit leaves it."""
     record = _record_of(module)
     if not record.runner.has_trained:
         lazy = any(map(torch.nn.parameter.is_lazy, module.parameters()))
         learned = any(operator.engine.learned for operator in embeddings_of(module).values())
         record.untrained = None if lazy or learned else stored_tensors.store(module, {})
-    elif not will_load:
-        try:
-            if record.untrained is None:
-                raise Error("its first state is not known")
-            stored_tensors.require_fit(module, record.untrained)
-        except Error as error:
-            raise Error(
-                f"this module has been fitted and cannot start anew, since {error}; build a new "
-                "one, or go on from where it is with warm_start=True"
-            ) from None
-        release(module)
-        stored_tensors.restore(module, record.untrained)
+    if not will_load:
+        if record.runner.has_trained and not warm_start:
+            _start_anew(module, record)
+        else:
+            release(module, keep=True)
+    try:
+        yield
+    finally:
+        _record_of(module).fingerprint = _fingerprint(module)

@@ -93,6 +93,8 @@ class Runner:
         embeddings = embeddings_of(self._module)
         for name, operator in embeddings.items():
             if not operator.anchor.requires_grad:
+                if operator.key_count == 0:
+                    raise Error(f"the embedding {name!r} is frozen, but has no keys")
                 continue
             operator.run_updater = operator.own_updater(batch_size) or training.updater
             try:

@@ -22,6 +22,7 @@ class PyTorchModel(Settings, Model):
         move_to(self.module, self.device)
         if self.model_in_path is not None:
             native.load(path_text(self.model_in_path), Maker(self.module))
+            self.module.eval()
         hold(self)
 
     @property

@@ -103,7 +103,7 @@ def model_of(engine: native.Model, maker: Maker, report: dict[str, Any] | None =
         return Model(engine, report)
     from tidemill.networks.torch_model import PyTorchModel
 
-    model = PyTorchModel(module=maker.modules[-1])
+    model = PyTorchModel(module=maker.modules[-1].eval())
     model.report = report
     return model
 
