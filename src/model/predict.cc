@@ -2,12 +2,13 @@
 
 #include <arrow/array/array_primitive.h>
 #include <arrow/buffer.h>
+#include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
 
 #include <algorithm>
 #include <atomic>
 
-#include "base/error.h"
+#include "base/arrow_status.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "io/find_files.h"
@@ -90,6 +91,18 @@ uint64_t score_all(const Model& model, const io::Dataset& data, const DataOption
   return rows;
 }
 
+// Views take more memory, and many of Arrow's functions refuse them.
+std::shared_ptr<arrow::RecordBatch> without_views(const std::shared_ptr<arrow::RecordBatch>& rows) {
+  arrow::ArrayVector columns = rows->columns();
+  arrow::FieldVector fields = rows->schema()->fields();
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i]->type_id() != arrow::Type::STRING_VIEW) continue;
+    columns[i] = unwrap(arrow::compute::Cast(*columns[i], arrow::utf8()), fields[i]->name());
+    fields[i] = fields[i]->WithType(arrow::utf8());
+  }
+  return arrow::RecordBatch::Make(arrow::schema(fields), rows->num_rows(), columns);
+}
+
 void refuse_overwriting_input(const io::Location& out, const io::Dataset& data) {
   const bool is_input =
       std::ranges::count(data.files, out.identity()) > 0 || out.base_name() == io::kModelManifest;
@@ -116,7 +129,8 @@ std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
   std::vector<ScoredBatch> all;
   score_all(model, data, options, {.optional = label, .all = with_rows}, progress,
             [&](const io::Batch& batch, std::vector<float> scores) {
-              ScoredBatch scored{with_rows ? batch.rows : nullptr, std::move(scores)};
+              ScoredBatch scored{with_rows ? without_views(batch.rows) : nullptr,
+                                 std::move(scores)};
               if (!label.empty() && batch.find(label)) {
                 scored.labels = read_optional_labels(batch, label);
               }

@@ -14,14 +14,7 @@ def is_in_memory(data: object) -> bool:
 def _rows_of(batches: list[native.ScoredBatch]) -> Any:
     import pyarrow as pa
 
-    tables = []
-    for batch in batches:
-        table = pa.table(pa.record_batch(batch))
-        # Many of Arrow's functions do not take views.
-        fields = [
-            f.with_type(pa.string()) if f.type == pa.string_view() else f for f in table.schema
-        ]
-        tables.append(table.cast(pa.schema(fields)))
+    tables = [pa.table(pa.record_batch(batch)) for batch in batches]
     try:
         return pa.concat_tables(tables, promote_options="permissive") if tables else pa.table({})
     except pa.ArrowException as error:
