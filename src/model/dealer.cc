@@ -114,8 +114,9 @@ std::vector<std::unique_ptr<KeyedRows>> Dealer::Piles::deal(const KeyedRows& row
       stretches.push_back({{pile.get(), pile->size}, row, row});
     }
     ++stretches.back().to;
-    if (++pile->size == capacity ||
-        (most_keys > 0 && (keys[chosen] += key_counts[row]) >= most_keys)) {
+    ++pile->size;
+    if (most_keys > 0) keys[chosen] += key_counts[row];
+    if (pile->size == capacity || (most_keys > 0 && keys[chosen] >= most_keys)) {
       full.push_back(std::move(pile));
       keys[chosen] = 0;
     }

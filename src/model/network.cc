@@ -119,15 +119,17 @@ void Network::require_fit(const Network& stored, const std::string& source) cons
 void Network::restore(Network& stored) {
   dense->set_tensors(stored.stored_tensors);
   copy_history(stored);
-  for (size_t i = 0; i < embeddings.size(); ++i)
+  for (size_t i = 0; i < embeddings.size(); ++i) {
     embeddings[i].second->take_table(*stored.embeddings[i].second);
+  }
 }
 
 void Network::copy_history(const Network& other) {
   // Coverage is in the order of the embeddings.
   Embeddings ordered;
-  for (const auto& [table, ignored] : other.embeddings)
+  for (const auto& [table, ignored] : other.embeddings) {
     ordered.emplace_back(table, operator_named(embeddings, table));
+  }
   embeddings = std::move(ordered);
   static_cast<History&>(*this) = other;
   seed = other.seed;
