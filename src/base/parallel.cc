@@ -79,7 +79,15 @@ void run_workers(int threads, const std::function<void(int)>& work,
 }
 
 void on_starting_thread(const std::function<void()>& errand) {
-  std::packaged_task<void()> task(std::cref(errand));
+  // Kept out of the task, so that only the waiting thread owns it.
+  std::exception_ptr failure;
+  std::packaged_task<void()> task([&] {
+    try {
+      errand();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  });
   std::future<void> done = task.get_future();
   if (starters_desk == nullptr) {
     task();
@@ -89,6 +97,7 @@ void on_starting_thread(const std::function<void()>& errand) {
     starters_desk->changed.notify_one();
   }
   done.get();
+  if (failure) std::rethrow_exception(failure);
 }
 
 void TaskList::work() noexcept {
