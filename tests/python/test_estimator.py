@@ -149,6 +149,9 @@ def test_calling_a_fitted_or_loaded_module_adds_no_keys(clicks):
 
 
 def test_settings_that_cannot_learn_are_refused(clicks):
+    for kind, first in ((ma.EmbeddingSumConcat, [4]), (ma.nn.FMModule, [])):
+        with pytest.raises(ma.Error, match="'prize', which is in no feature"):
+            kind(*first, features=["price"], numeric=["prize"])
     with pytest.raises(ma.Error, match="not logits"):
         fit(clicks, loss_function=torch.nn.BCEWithLogitsLoss())
     module = small()

@@ -62,6 +62,14 @@ def parsed_features(path: SchemaLines | None, features: Features | None) -> list
     return parsed
 
 
+def numeric_columns(numeric: Columns, features: Iterable[Fields]) -> list[str]:
+    names = column_list(numeric)
+    columns = {column.lower() for feature in features for column, _ in feature}
+    if unused := {name.lower() for name in names} - columns:
+        raise Error(f"numeric names {min(unused)!r}, which is in no feature")
+    return names
+
+
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -110,9 +118,7 @@ class EmbeddingOperator(Operator):
             raise TypeError("give column_names or column_name_file_path, but not both")
         super().__init__(columns, column_name_file_path if column_names is None else column_names)
         self.features = fields
-        self.numeric = column_list(numeric)
-        if unused := {name.lower() for name in self.numeric} - {name.lower() for name in columns}:
-            raise Error(f"numeric names {min(unused)!r}, which is in no feature")
+        self.numeric = numeric_columns(numeric, fields)
         self.embedding_size = embedding_size
         self.embedding_bag_mode = embedding_bag_mode
         self.delimiter = delimiter

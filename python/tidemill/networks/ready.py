@@ -16,6 +16,7 @@ from tidemill.networks.embeddings import (
     EmbeddingRangeSum,
     EmbeddingSumConcat,
     Features,
+    numeric_columns,
     parsed_features,
 )
 from tidemill.networks.initializers import NormalTensorInitializer, ZeroTensorInitializer
@@ -26,7 +27,7 @@ from tidemill.networks.updaters import (
     SpelledUpdater,
     TensorUpdater,
 )
-from tidemill.training.options import Columns, column_list
+from tidemill.training.options import Columns
 
 Table = TypeVar("Table", bound=EmbeddingOperator)
 
@@ -100,7 +101,6 @@ class ReadyModule(torch.nn.Module):
         for name in tables.keys() - known:
             raise TypeError(f"{type(self).__name__} got an unexpected keyword argument {name!r}")
         self._given = {name: value for name, value in tables.items() if value is not None}
-        self._numeric = column_list(numeric)
         self._shape = shape
         self._features = {}
         for prefix in self.PREFIXES:
@@ -109,9 +109,7 @@ class ReadyModule(torch.nn.Module):
                 self._features[prefix] = parsed_features(*own)
         if features is not None or not self._features:
             self._features[""] = parsed_features(None, features)
-        columns = {c.lower() for each in self._features.values() for f in each for c, _ in f}
-        if unused := {name.lower() for name in self._numeric} - columns:
-            raise Error(f"numeric names {min(unused)!r}, which is in no feature")
+        self._numeric = numeric_columns(numeric, itertools.chain(*self._features.values()))
         #: For the dense layers, unless an estimator is given another.
         self.dense_updater: TensorUpdater = AdamTensorUpdater(5e-4)
 

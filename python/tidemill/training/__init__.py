@@ -1,4 +1,4 @@
-"""Training and scoring with the native learners."""
+"""Training and scoring as on the command line."""
 
 from tidemill.training.model import Model, load
 from tidemill.training.run import train
