@@ -62,14 +62,15 @@ format: .venv/lint.stamp
 	$(BIN)/clang-format -i $(CXX_FILES)
 
 bench: setup .venv/tools.stamp .venv/bench.stamp build/torchrec/stamp
+	scripts/install-packages.sh scripts/bench-packages.txt
 	$(BIN)/python -m bench $(SUITES)
 
-# Arrow's libraries come with pyarrow, so they stay out of the wheel.
+# The libraries of Arrow and OpenVINO come with their own wheels, so they stay out of ours.
 wheel: .venv/build.stamp .venv/wheel.stamp
 	rm -rf build/unrepaired dist
 	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation -Cbuild-dir=build/wheel -w build/unrepaired .
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair -w dist \
-	  --exclude 'libarrow*' --exclude 'libparquet*' build/unrepaired/*.whl
+	  --exclude 'libarrow*' --exclude 'libparquet*' --exclude 'libopenvino*' build/unrepaired/*.whl
 
 clean:
 	rm -rf .venv build dist

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import memory, networks, shapes, training
+from bench import memory, networks, serving, shapes, training
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -18,6 +18,9 @@ SUITES = {
     "towers": networks.towers,
     "large-tower": networks.large_tower,
     "memory": memory.memory,
+    "score": serving.single_rows,
+    "rank": serving.ranking,
+    "start": serving.start,
 }
 
 

@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 set(install_hint "On Debian or Ubuntu, install the packages listed in scripts/build-packages.txt.")
-foreach(package fmt hwy nlohmann_json CLI11)
+foreach(package fmt hwy nlohmann_json CLI11 spdlog Boost)
   find_package(${package} CONFIG QUIET)
   if(NOT ${package}_FOUND)
     message(FATAL_ERROR "The ${package} library is missing. ${install_hint}")
@@ -16,9 +16,22 @@ foreach(header xxhash.h rapidjson/reader.h)
   include_directories(SYSTEM ${folder_of_${header}})
 endforeach()
 
+foreach(package CURL OpenSSL)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "The ${package} library is missing. ${install_hint}")
+  endif()
+endforeach()
+# libparquet exports most of an OpenSSL of its own. Unless the system's is searched first, that one
+# calls into it and crashes.
+target_link_options(CURL::libcurl INTERFACE
+  "LINKER:--push-state,--no-as-needed,${OPENSSL_SSL_LIBRARY},${OPENSSL_CRYPTO_LIBRARY},--pop-state")
+
+# Without importing it: OpenVINO's package would send telemetry.
 function(python_package_dir package result)
   execute_process(
-    COMMAND ${Python_EXECUTABLE} -c "import ${package}; print(${package}.__path__[0])"
+    COMMAND ${Python_EXECUTABLE} -c
+      "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
     OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(${result} ${folder} PARENT_SCOPE)
 endfunction()
@@ -34,3 +47,9 @@ foreach(library arrow arrow_s3 parquet)
   set_target_properties(wheel::${library} PROPERTIES
     IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${arrow_dir}/include)
 endforeach()
+
+python_package_dir(openvino openvino_dir)
+file(GLOB location ${openvino_dir}/libs/libopenvino.so.*)
+add_library(wheel::openvino SHARED IMPORTED)
+set_target_properties(wheel::openvino PROPERTIES
+  IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${openvino_dir}/include)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs those Debian packages, listed in the given files, that the machine lacks.
+# Installs those Debian packages, listed in the given files, that the machine lacks. Of a line such
+# as "a|b" any will do, and the first is installed.
 set -euo pipefail
 
 if ! command -v apt-get >/dev/null; then
@@ -8,10 +9,9 @@ if ! command -v apt-get >/dev/null; then
 fi
 
 missing=()
-while read -r package; do
-  if [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" != installed ]; then
-    missing+=("$package")
-  fi
+while IFS='|' read -ra choices; do
+  states=$(dpkg-query -W -f '${db:Status-Status}\n' "${choices[@]}" 2>/dev/null || true)
+  grep -qx installed <<<"$states" || missing+=("${choices[0]}")
 done < <(cat "$@")
 [ ${#missing[@]} -gt 0 ] || exit 0
 

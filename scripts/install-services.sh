@@ -2,12 +2,18 @@
 # Puts the servers that the tests start into build/services, unless they are on PATH.
 set -euo pipefail
 
-if command -v weed >/dev/null || [ -x build/services/bin/weed ]; then
-  exit 0
-fi
+missing=()
+for service in weed:seaweedfs consul:consul; do
+  program=${service%:*}
+  command -v "$program" >/dev/null || [ -x "build/services/bin/$program" ] || missing+=("${service#*:}")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
 if ! command -v micromamba >/dev/null; then
-  echo "The S3 tests need SeaweedFS: put weed or micromamba on PATH."
+  echo "Some tests need ${missing[*]}: put that, or micromamba, on PATH."
   exit 0
 fi
-echo "Installing SeaweedFS from conda-forge into build/services"
-micromamba create --quiet --yes --prefix "$PWD/build/services" --channel conda-forge seaweedfs
+echo "Installing from conda-forge into build/services: ${missing[*]}"
+action=create
+[ ! -d build/services/conda-meta ] || action=install
+micromamba "$action" --quiet --yes --prefix "$PWD/build/services" --channel conda-forge "${missing[@]}"

@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from tidemill.networks.updaters import EMATensorUpdater as EMATensorUpdater
     from tidemill.networks.updaters import FTRLTensorUpdater as FTRLTensorUpdater
     from tidemill.networks.updaters import SGDTensorUpdater as SGDTensorUpdater
+    from tidemill.serving.client import Client as Client
+    from tidemill.serving.client import ServerError as ServerError
+    from tidemill.serving.registry import publish as publish
+    from tidemill.serving.registry import release as release
+    from tidemill.serving.registry import rollback as rollback
+    from tidemill.serving.registry import versions as versions
     from tidemill.training import Model as Model
     from tidemill.training import load as load
     from tidemill.training import train as train
@@ -52,11 +58,24 @@ _HOMES = {
         "FTRLTensorUpdater",
         "SGDTensorUpdater",
     ),
+    "serving.client": ("Client", "ServerError"),
+    "serving.registry": ("publish", "release", "rollback", "versions"),
     "training": ("Model", "load", "train"),
 }
 
 # The others need PyTorch.
-__all__ = ["Error", "Model", "load", "train"]
+__all__ = [
+    "Client",
+    "Error",
+    "Model",
+    "ServerError",
+    "load",
+    "publish",
+    "release",
+    "rollback",
+    "train",
+    "versions",
+]
 
 
 def __getattr__(name: str) -> object:

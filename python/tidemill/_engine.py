@@ -5,7 +5,7 @@ import ctypes
 import glob
 import importlib
 
-from tidemill._launcher import folder_of
+from tidemill._launcher import folder_of, openvino_folder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ else:
         ctypes.CDLL(_found[0])
     native = importlib.import_module("tidemill._native")
 
+native.locate_dense_runtime(folder_of("tidemill._native"), openvino_folder())
 atexit.register(native.close_object_stores)
 
 Error = native.Error

@@ -25,6 +25,14 @@ def to_dataset(data: Data) -> native.Dataset:
         return native.Dataset.from_files([path_text(data)])
     if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
         return native.Dataset.from_files([path_text(path) for path in data])
+    table = to_table(data)
+    # Only something with a length is known to hold its rows rather than stream them once.
+    repeatable = hasattr(table, "__len__") and not isinstance(table, Iterator)
+    return native.Dataset.from_table(table, repeatable)
+
+
+def to_table(data: object) -> Any:
+    """Something with Arrow's stream interface."""
     table: Any = data
     if is_instance(table, "pandas", "DataFrame"):
         table = _from_pandas(table)
@@ -35,9 +43,7 @@ def to_dataset(data: Data) -> native.Dataset:
             "data must be a path, a list of paths, or one Arrow, pandas or Polars table, "
             f"not {type(data).__name__}"
         )
-    # Only something with a length is known to hold its rows rather than stream them once.
-    repeatable = hasattr(table, "__len__") and not isinstance(table, Iterator)
-    return native.Dataset.from_table(table, repeatable)
+    return table
 
 
 def is_instance(value: object, module: str, name: str) -> bool:

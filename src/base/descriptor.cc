@@ -6,12 +6,14 @@
 
 #include <cerrno>
 
+#include <thread>
+
 #include "base/error.h"
 
 namespace tidemill {
 
-Descriptor::Descriptor(const std::string& path, int flags)
-    : fd_(::open(path.c_str(), flags | O_CLOEXEC, 0666)), name_(path) {
+Descriptor::Descriptor(const std::string& path, int flags, unsigned mode)
+    : fd_(::open(path.c_str(), flags | O_CLOEXEC, mode)), name_(path) {
   if (fd_ < 0) fail_system("open", path);
 }
 
@@ -50,6 +52,16 @@ bool Descriptor::try_lock() const {
   if (::flock(fd_, LOCK_EX | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) fail_system("lock", name_);
   return false;
+}
+
+void Descriptor::lock(std::chrono::seconds patience) const {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (!try_lock()) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      fail("another process has been writing to {} for {} seconds", name_, patience.count());
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
 }
 
 }  // namespace tidemill

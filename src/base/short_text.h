@@ -56,6 +56,11 @@ struct ShortText {
     return {size | byte(0) | byte(size / 2) | byte(size - 1), 0};
   }
 
+  // The view of a longer text, which is at `offset` of one of its array's buffers.
+  static ShortText refer(const char* data, uint32_t size, uint32_t buffer, uint64_t offset) {
+    return {size | uint64_t{read<uint32_t>(data)} << 32, buffer | offset << 32};
+  }
+
   template <class Word>
   static Word read(const char* data) {
     Word word = 0;

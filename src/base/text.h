@@ -18,6 +18,8 @@ bool all_digits(std::string_view text);
 bool is_utf8(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+std::string_view last_line(std::string_view text);
+
 // The whole of `text` as a decimal number, whatever the locale.
 std::optional<double> parse_number(std::string_view text);
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/team.h"
+#include "model/model.h"
 #include "model/network_maker.h"
 #include "sparse/schema.h"
 
@@ -48,9 +49,13 @@ const Team& borrowed_team();
 // Throws the KeyboardInterrupt of a Ctrl-C. Takes the GIL.
 void check_interrupt();
 
+// Fails for an export.
+const model::Model& trained(const model::Predictor& predictor);
+
 void bind_options(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_networks(nb::module_& module);
+void bind_publishing(nb::module_& module);
 
 }  // namespace tidemill::bindings

@@ -68,6 +68,13 @@ class PythonLayers final : public model::DenseLayers {
     return in_python([&] { return nb::cast<std::string>(runner_.attr("recipe")()); });
   }
 
+  std::string to_onnx() override {
+    return in_python([&] {
+      const auto bytes = nb::cast<nb::bytes>(runner_.attr("to_onnx")());
+      return std::string(bytes.c_str(), bytes.size());
+    });
+  }
+
  private:
   static void copy(nb::handle values, std::span<float> out) {
     const auto array = nb::cast<Array<const float>>(values);
@@ -130,7 +137,7 @@ void bind_networks(nb::module_& module) {
       .def("bytes", [](const DenseTensor& self) {
         return to_numpy(std::vector<uint8_t>(self.bytes.begin(), self.bytes.end()));
       });
-  nb::class_<Network, model::Model>(module, "Network")
+  nb::class_<Network, model::Predictor>(module, "Network")
       .def("__init__",
            [](Network* self, nb::object runner) {
              (new (self) Network())->dense = std::make_shared<PythonLayers>(std::move(runner));

@@ -8,26 +8,24 @@
 #include "base/error.h"
 #include "base/units.h"
 #include "cli/text_reports.h"
+#include "dense/runtime.h"
 #include "io/output.h"
-#include "model/checkpoint.h"
+#include "model/load.h"
 #include "model/predict.h"
 #include "model/reports.h"
 #include "model/train.h"
 
 namespace tidemill::cli {
-namespace {
 
 using model::Json;
 
-void print(const Common& command, const Json& report, std::string (*as_text)(const Json&)) {
-  io::write_file(io::Location("-"), command.json ? model::to_text(report) + "\n" : as_text(report));
+void Common::print(const Json& report, std::string (*as_text)(const Json&)) const {
+  io::write_file(io::Location("-"), json ? model::to_text(report) + "\n" : as_text(report));
 }
 
 std::optional<io::Dataset> optional_dataset(const std::vector<std::string>& patterns) {
   return patterns.empty() ? std::nullopt : std::optional(io::file_dataset(patterns));
 }
-
-}  // namespace
 
 void TrainCommand::run() const {
   Progress progress(quiet);
@@ -42,7 +40,7 @@ void TrainCommand::run() const {
   if (testing) {
     report["test"] = model::test_report(*trained, *testing, options, progress);
   }
-  print(*this, report, training_text);
+  print(report, training_text);
 }
 
 void PredictCommand::run() const {
@@ -50,7 +48,8 @@ void PredictCommand::run() const {
   // The scores are on their way to the screen, where a bar would garble them.
   Progress progress(quiet || (destination.is_standard_stream() && ::isatty(STDOUT_FILENO) != 0));
   const io::Dataset rows = io::file_dataset(data);
-  const auto loaded = model::load_checkpoint(io::Location(model), options.threads, maker);
+  const auto loaded =
+      model::load_predictor(io::Location(model), options.threads, maker, dense::compile);
   if (json && destination.is_standard_stream()) {
     if (!keep.empty()) fail("--keep with --json needs --out");
     const std::vector<float> scores = model::predict(*loaded, rows, options, progress);
@@ -61,22 +60,25 @@ void PredictCommand::run() const {
   const uint64_t count = model::predict_to(destination, keep, *loaded, rows, options, progress);
   if (destination.is_standard_stream()) return;
   progress.note(fmt::format("Wrote {} scores to {}", format_count(count), destination.name()));
-  if (json) print(*this, {{"rows", count}, {"out", destination.name()}}, nullptr);
+  if (json) print({{"rows", count}, {"out", destination.name()}}, nullptr);
 }
 
 void EvaluateCommand::run() const {
   Progress progress(quiet);
   const io::Dataset rows = io::file_dataset(data);
-  const auto loaded = model::load_checkpoint(io::Location(model), options.threads, maker);
-  const auto other =
-      baseline ? model::load_checkpoint(io::Location(*baseline), options.threads, maker) : nullptr;
+  const auto loaded =
+      model::load_predictor(io::Location(model), options.threads, maker, dense::compile);
+  const auto other = baseline ? model::load_predictor(io::Location(*baseline), options.threads,
+                                                      maker, dense::compile)
+                              : nullptr;
   const model::Evaluation evaluation =
       model::evaluate(*loaded, other.get(), rows, options, progress);
-  print(*this, model::evaluation_report(evaluation, *loaded), evaluation_text);
+  print(model::evaluation_report(evaluation, *loaded), evaluation_text);
 }
 
 void InspectCommand::run() const {
-  print(*this, model::inspection_report(*model::load_checkpoint(io::Location(model))),
+  print(model::inspection_report(
+            *model::load_predictor(io::Location(model), 0, nullptr, dense::compile)),
         inspection_text);
 }
 

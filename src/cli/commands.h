@@ -17,7 +17,11 @@ struct Common {
   std::vector<std::string> data;
   bool json = false;
   bool quiet = false;
+
+  void print(const model::Json& report, std::string (*as_text)(const model::Json&)) const;
 };
+
+std::optional<io::Dataset> optional_dataset(const std::vector<std::string>& patterns);
 
 struct TrainCommand : Common {
   model::TrainOptions options;

@@ -1,9 +1,12 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "cli/command_line.h"
+#include "dense/runtime.h"
 #include "io/location.h"
 
 namespace tidemill::cli {
@@ -18,15 +21,15 @@ class HandOver final : public model::NetworkMaker {
   std::shared_ptr<model::Network> given() override { return nullptr; }
 
   void start() override {
-    const char* const python = std::getenv("TIDEMILL_PYTHON");  // NOLINT(concurrency-mt-unsafe)
-    if (python == nullptr) fail("networks need Python: set TIDEMILL_PYTHON to the interpreter");
+    const std::string python = environment("TIDEMILL_PYTHON").value_or("");
+    if (python.empty()) fail("networks need Python: set TIDEMILL_PYTHON to the interpreter");
     // -P keeps the working directory, which holds data, off the module path.
     arguments_.insert(arguments_.begin(), {python, "-P", "-m", "tidemill.training.command"});
     std::vector<char*> words;
     words.reserve(arguments_.size() + 1);
     for (std::string& argument : arguments_) words.push_back(argument.data());
     words.push_back(nullptr);
-    ::execv(python, words.data());
+    ::execv(python.c_str(), words.data());
     fail_system("run", python);
   }
 
@@ -47,11 +50,21 @@ class HandOver final : public model::NetworkMaker {
   std::vector<std::string> arguments_;
 };
 
+// The executable is in the package's bin/. Without the launcher, OpenVINO is taken to be beside it.
+void locate_dense_runtime() {
+  std::error_code ignored;
+  const auto package =
+      std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+  dense::locate(package,
+                environment("TIDEMILL_OPENVINO").value_or(package.parent_path() / "openvino"));
+}
+
 }  // namespace
 }  // namespace tidemill::cli
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
+  tidemill::cli::locate_dense_runtime();
   tidemill::cli::HandOver maker(arguments);
   const int status = tidemill::cli::run_command_line(arguments, maker);
   tidemill::io::close_object_stores();

@@ -127,12 +127,18 @@ std::string inspection_text(const Json& report) {
       fmt::format("model    {}\nlabel    {}\n", name(report.value("module", report["model"])),
                   name(report["label"]));
   const bool is_network = report.contains("embeddings");
-  text += is_network ? fmt::format("dense    {} values\nsteps    {}\n",
-                                   count(report["dense_values"]), count(report["steps"]))
-                     : fmt::format("updater  {}\n", name(report["updater"]));
+  if (report.contains("export")) {
+    text += fmt::format("export   {} bits, of {}\nchecksum {}\n", count(report["bits"]),
+                        name(report["exported"]), name(report["checksum"]));
+    if (!report["version"].is_null()) text += fmt::format("version  {}\n", name(report["version"]));
+  } else {
+    text += is_network ? fmt::format("dense    {} values\nsteps    {}\n",
+                                     count(report["dense_values"]), count(report["steps"]))
+                       : fmt::format("updater  {}\n", name(report["updater"]));
+  }
   if (report.value("factors", 0) != 0) {
-    text += fmt::format("factors  {}, by {}\n", count(report["factors"]),
-                        name(report["factor_updater"]));
+    text += fmt::format("factors  {}{}\n", count(report["factors"]),
+                        report.contains("export") ? "" : ", by " + name(report["factor_updater"]));
   }
   if (!report["numeric"].empty()) {
     text += fmt::format("numeric  {}\n",
@@ -147,7 +153,8 @@ std::string inspection_text(const Json& report) {
   if (is_network) text += "\n" + embeddings_text(report["embeddings"]);
   Rows features = {{"feature", "keys", "bytes", "missing", "unseen"}};
   for (const Json& feature : report["features"]) {
-    const std::string owner = is_network ? name(feature.value("embedding", "")) + ": " : "";
+    const std::string owner =
+        feature.contains("embedding") ? name(feature["embedding"]) + ": " : "";
     features.push_back({owner + name(feature["name"]), count(feature["keys"]),
                         format_size(feature["bytes"]), percent(feature["missing"]),
                         percent(feature["unseen"])});
@@ -162,6 +169,50 @@ std::string inspection_text(const Json& report) {
                     count(run["keys_expired"]), count(run["keys_evicted"])});
   }
   return text + "\n" + table(features) + "\n" + table(runs);
+}
+
+std::string export_text(const Json& report) {
+  return fmt::format(
+      "Exported {} to {}: {} keys, {}.\nOn {} rows, its scores are within {:.1g} of the model's.\n",
+      name(report["model"]), report["out"].get<std::string>(), count(report["keys"]),
+      format_size(report["bytes"]), count(report["rows_checked"]),
+      report["largest_difference"].get<double>());
+}
+
+std::string publication_text(const Json& report) {
+  std::string text;
+  if (report.contains("gate")) {
+    const Json& gate = report["gate"];
+    text += fmt::format("Gate: {} {}, against {} for the live version.\n", name(gate["metric"]),
+                        figure(gate["new"]), figure(gate["live"]));
+  }
+  const bool moved = report.value("changed", true) && !report.value("previous", Json()).is_null();
+  text += fmt::format("{} is {}at version {} in {}{}.\n", name(report["name"]),
+                      report.value("changed", true) ? "" : "already ", name(report["version"]),
+                      report["registry"].get<std::string>(),
+                      moved ? ", after " + name(report["previous"]) : "");
+  return report["held"] ? text + "Publishing is held until `tidemill release`.\n" : text;
+}
+
+std::string versions_text(const Json& report) {
+  if (report["models"].empty()) {
+    return fmt::format("{} has no models.\n", report["registry"].get<std::string>());
+  }
+  Rows rows = {{"name", "version", "published", "state"}};
+  std::string problems;
+  for (const Json& model : report["models"]) {
+    if (model.contains("problem")) {
+      problems += model["problem"].get<std::string>() + "\n";
+      continue;
+    }
+    std::string state = model["held"] ? "live, held" : "live";
+    for (auto at = model["history"].rbegin(); at != model["history"].rend(); ++at) {
+      rows.push_back(
+          {name(model["name"]), name(at->at("version")), name(at->at("published")),
+           at->contains("rolled_back") ? "rolled back" : std::exchange(state, "earlier")});
+    }
+  }
+  return table(rows) + problems;
 }
 
 }  // namespace tidemill::cli

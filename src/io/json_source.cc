@@ -3,9 +3,12 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
+#include <arrow/record_batch.h>
+#include <arrow/type.h>
+
 #include "base/error.h"
 #include "base/text.h"
-#include "io/json_decoder.h"
+#include "io/json_rows.h"
 
 namespace tidemill::io {
 namespace {
@@ -14,9 +17,12 @@ Batch decode(const TextBlock& block, const std::string& name,
              const std::function<bool(std::string_view)>& wanted) {
   block.require_utf8(name);
   auto origin = std::make_shared<Origin>(Origin{.name = name, .fields_vary = true});
-  JsonDecoder decoder([&](std::string_view field) {
+  arrow::FieldVector fields;
+  JsonRows decoder([&](std::string_view field) -> std::optional<size_t> {
     origin->columns.emplace_back(field);
-    return !wanted || wanted(field);
+    if (wanted && !wanted(field)) return std::nullopt;
+    fields.push_back(arrow::field(std::string(field), arrow::utf8_view()));
+    return fields.size() - 1;
   });
   std::vector<int64_t> lines;
   int64_t line = block.first_line;
@@ -31,7 +37,10 @@ Batch decode(const TextBlock& block, const std::string& name,
     }
     ++line;
   }
-  return {decoder.finish(), std::move(origin),
+  arrow::ArrayVector columns(fields.size());
+  decoder.make_arrays([](size_t) { return true; }, columns);
+  return {arrow::RecordBatch::Make(arrow::schema(fields), decoder.size(), columns),
+          std::move(origin),
           [lines = std::move(lines)](int64_t row) { return fmt::format("line {}", lines[row]); }};
 }
 

@@ -21,7 +21,7 @@ ShortText TextColumn::copy_long(std::string_view text) {
   }
   const size_t offset = copies_.size();
   copies_ += text;
-  return long_view(text.data(), static_cast<uint32_t>(text.size()), kCopies, offset);
+  return ShortText::refer(text.data(), static_cast<uint32_t>(text.size()), kCopies, offset);
 }
 
 void TextColumn::spread(int64_t count, std::span<const int16_t> present) {

@@ -30,8 +30,9 @@ class TextColumn {
   void spread(int64_t count, std::span<const int16_t> present);
   // The text at `offset` of the block, which starts at `block` and is padded by 12 bytes.
   void set_from_block(int64_t row, const char* block, uint32_t offset, uint32_t size) {
-    views_[row] = size <= ShortText::kMaxSize ? ShortText::load(block + offset, size)
-                                              : long_view(block + offset, size, kBlock, offset);
+    views_[row] = size <= ShortText::kMaxSize
+                      ? ShortText::load(block + offset, size)
+                      : ShortText::refer(block + offset, size, kBlock, offset);
   }
 
   std::shared_ptr<arrow::ArrayData> finish(std::shared_ptr<arrow::DataType> type,
@@ -41,9 +42,6 @@ class TextColumn {
   static constexpr uint32_t kCopies = 0;
   static constexpr uint32_t kBlock = 1;
 
-  static ShortText long_view(const char* data, uint32_t size, uint32_t buffer, uint64_t offset) {
-    return {size | uint64_t{ShortText::read<uint32_t>(data)} << 32, buffer | offset << 32};
-  }
   ShortText copy_long(std::string_view text);
 
   int64_t rows_;

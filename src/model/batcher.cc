@@ -29,7 +29,7 @@ void Batcher::add(const io::Batch& batch, io::Turn& turn) {
   thread_local KeyedRows rows;
   rows.targets = {};
   if (!settings_.label.empty()) targets_.read(batch, rows.targets);
-  reader_.read(batch, 0, batch.size(), rows);
+  reader_.read(batch, rows);
   std::vector<KeyedRows> ready;
   turn.in_order([&] {
     if (std::exchange(input_, batch.input) != batch.input) {

@@ -12,47 +12,31 @@
 namespace tidemill::model {
 namespace {
 
-constexpr const char* kDescription = "model.json";
-
 std::shared_ptr<Model> read_model(const Generation& generation, int threads, NetworkMaker* maker) {
-  std::string text(generation.file(kDescription).bytes, '\0');
-  generation.read(kDescription, [&](const ReadBytes& read) {
-    read(std::as_writable_bytes(std::span(text)));
-    return true;
-  });
+  if (generation.format() != Format::kCheckpoint) {
+    fail("{} is an export, which can only score; use the model that it was made from",
+         generation.folder().name());
+  }
   std::shared_ptr<Model> model;
   StoredFiles files(generation);
-  try {
-    const Json json = Json::parse(text);
+  read_json(generation, kDescriptionFile, [&](const Json& json) {
     model = (json.contains("embeddings") ? network_from_json : learner_from_json)(json, files);
     history_from_json(json, model->features().size(), *model);
-  } catch (const std::exception& error) {
-    generation.fail_damaged(kDescription, error.what());
-  }
+  });
   if (maker != nullptr && dynamic_cast<Network*>(model.get()) != nullptr) maker->start();
   files.read_all(threads);
   return model;
-}
-
-std::shared_ptr<Model> read_latest(const io::Location& folder, int threads, NetworkMaker* maker) {
-  constexpr int kAttempts = 20;
-  for (int attempt = 1;; ++attempt) {
-    const Generation generation(folder);
-    try {
-      std::shared_ptr<Model> model = read_model(generation, threads, maker);
-      model->ancestor = {folder.identity(), generation.name()};
-      return model;
-    } catch (const Error&) {
-      if (attempt == kAttempts || current_generation(folder) == generation.name()) throw;
-    }
-  }
 }
 
 }  // namespace
 
 std::shared_ptr<Model> load_checkpoint(const io::Location& folder, int threads,
                                        NetworkMaker* maker) {
-  std::shared_ptr<Model> model = read_latest(folder, thread_count(threads), maker);
+  std::shared_ptr<Model> model;
+  with_latest_generation(folder, [&](const Generation& generation) {
+    model = read_model(generation, thread_count(threads), maker);
+    model->ancestor = {folder.identity(), generation.name()};
+  });
   if (maker == nullptr) return model;
   std::shared_ptr<Network> network = maker->given();
   auto* const stored = dynamic_cast<Network*>(model.get());
@@ -79,14 +63,13 @@ std::optional<Ancestor> save_checkpoint(const Model& model, const std::optional<
   StoredFiles files;
   Json json = model.store(files);
   json.update(history_to_json(model));
-  files.store(kDescription, [text = to_text(json) + "\n"](const WriteBytes& write) {
-    write(std::as_bytes(std::span(text)));
-  });
+  files.store_text(kDescriptionFile, to_text(json) + "\n");
 
   const bool in_place = ancestor && ancestor->folder == folder.identity();
-  GenerationWriter writer(folder, in_place ? std::optional(ancestor->generation) : std::nullopt);
+  GenerationWriter writer(folder, Format::kCheckpoint, model.format_version(),
+                          in_place ? std::optional(ancestor->generation) : std::nullopt);
   files.write_all(writer, thread_count(threads));
-  writer.commit(model.format_version());
+  writer.commit();
   return in_place ? Ancestor{folder.identity(), writer.name()} : ancestor;
 }
 

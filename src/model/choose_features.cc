@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "model/log_columns.h"
 #include "sparse/cells.h"
 #include "sparse/column_kind.h"
 
@@ -75,6 +76,7 @@ sparse::Schema choose_features(std::vector<sparse::Feature> given, const io::Loo
   sparse::Schema schema{std::move(given), resolve_all(origin, options.numeric, layout.header)};
   const Names categorical = resolve_all(origin, options.categorical, layout.header);
   const Names ignored = resolve_all(origin, options.ignore, layout.header);
+  Names logged;
   for (const std::string& column : categorical) {
     if (has(schema.numeric, column)) fail("{} is both numeric and categorical", quote(column));
   }
@@ -82,10 +84,15 @@ sparse::Schema choose_features(std::vector<sparse::Feature> given, const io::Loo
   Names times;
   if (schema.features.empty()) {
     Names columns = origin.columns;
+    logged = log_columns_among(columns);
+    std::erase_if(logged, [&](const std::string& column) {
+      return has(schema.numeric, column) || has(categorical, column);
+    });
     std::erase_if(columns, [&](const std::string& column) {
       // pandas writes its row numbers without a name, or under this one.
       const bool unnamed = column.empty() || column.starts_with("__index_level_");
-      return unnamed || column == layout.label || column == layout.weight || has(ignored, column);
+      return unnamed || column == layout.label || column == layout.weight || has(ignored, column) ||
+             has(logged, column);
     });
     std::vector<ColumnKind> kinds(columns.size(), ColumnKind::kIds);
     parallel_for(columns.size(), thread_count(options.threads), [&](size_t i) {
@@ -113,6 +120,7 @@ sparse::Schema choose_features(std::vector<sparse::Feature> given, const io::Loo
   for (const sparse::Feature& feature : schema.features) features.push_back(feature.name());
   progress.note(fmt::format("Features ({}): {}", features.size(), list_names(features)));
   note_list(progress, "Bucketed as numbers", schema.numeric);
+  note_list(progress, "Left out as a server's own", logged);
   note_list(progress, "Left out as timestamps", times);
   return schema;
 }

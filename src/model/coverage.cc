@@ -11,6 +11,15 @@ void FeatureCoverage::add(const sparse::FeatureKeys& keys, uint64_t batch_rows, 
   capped_rows += keys.capped_rows;
 }
 
+void FeatureCoverage::operator+=(const FeatureCoverage& more) {
+  rows += more.rows;
+  missing_rows += more.missing_rows;
+  values += more.values;
+  unseen_values += more.unseen_values;
+  fractions += more.fractions;
+  capped_rows += more.capped_rows;
+}
+
 void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, uint64_t rows,
                   Coverage& coverage) {
   coverage.resize(keys.features.size());

@@ -20,6 +20,7 @@ struct FeatureCoverage {
 
   // `batch_rows` counts the rows that were not dropped.
   void add(const sparse::FeatureKeys& keys, uint64_t batch_rows, uint64_t unseen);
+  void operator+=(const FeatureCoverage& more);
 };
 
 using Coverage = std::vector<FeatureCoverage>;

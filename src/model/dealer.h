@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "model/network_inputs.h"
+#include "model/inputs.h"
 
 namespace tidemill::model {
 

@@ -83,7 +83,7 @@ class PairedError {
 
 class Evaluator {
  public:
-  Evaluator(std::vector<const Model*> models, const DataLayout& layout,
+  Evaluator(std::vector<const Predictor*> models, const DataLayout& layout,
             const EvaluateOptions& options, int threads)
       : models_(std::move(models)),
         options_(options),
@@ -99,7 +99,7 @@ class Evaluator {
     const Outcomes outcomes = read_outcomes(batch);
     std::vector<std::span<const float>> logits;
     logits.reserve(scorers.size());
-    for (const auto& scorer : scorers) logits.push_back(scorer->logits(batch));
+    for (const auto& scorer : scorers) logits.push_back(scorer->logits(scorer->read(batch)));
     // In order, so that sums come out the same on any number of threads.
     turn.in_order([&] {
       scorers.front()->add_coverage_to(coverage_);
@@ -155,7 +155,7 @@ class Evaluator {
     return outcomes;
   }
 
-  std::vector<const Model*> models_;
+  std::vector<const Predictor*> models_;
   const EvaluateOptions& options_;
   TargetReader targets_;
   std::vector<std::vector<std::unique_ptr<Scorer>>> scorers_;
@@ -167,11 +167,11 @@ class Evaluator {
 
 }  // namespace
 
-Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset& data,
+Evaluation evaluate(const Predictor& model, const Predictor* baseline, const io::Dataset& data,
                     const EvaluateOptions& options, Progress& progress) {
   require_rate("sampled_at", options.sampled_at);
   const int threads = thread_count(options.threads);
-  std::vector<const Model*> models = {&model};
+  std::vector<const Predictor*> models = {&model};
   if (baseline != nullptr) models.push_back(baseline);
   DataLayout layout = model.layout;
   layout.label = options.label.value_or(layout.label);
@@ -183,7 +183,7 @@ Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset
     if (!column.value_or("").empty()) named.push_back(column.value_or(""));
   }
   std::vector<std::string> columns = named;
-  for (const Model* each : models) {
+  for (const Predictor* each : models) {
     std::ranges::copy(each->columns(), std::back_inserter(columns));
   }
   io::ReadOptions read = read_options(layout, options, columns);

@@ -38,7 +38,7 @@ struct Evaluation {
   Coverage coverage;
 };
 
-Evaluation evaluate(const Model& model, const Model* baseline, const io::Dataset& data,
+Evaluation evaluate(const Predictor& model, const Predictor* baseline, const io::Dataset& data,
                     const EvaluateOptions& options, Progress& progress);
 
 }  // namespace tidemill::model

@@ -21,7 +21,7 @@ struct LearnerModel final : Model {
 
   std::string kind() const override { return std::string(spec.name()); }
   std::vector<NamedTable> tables() const override { return {{"", &schema, table.get()}}; }
-  std::vector<std::string> columns() const override { return schema.columns(); }
+  Inputs inputs() const override { return {{schema}}; }
   std::unique_ptr<Scorer> make_scorer(int threads) const override;
   void start_run(const Run& run, int threads) override;
   // Reading, keying and look-ups run on all threads. Logistic regression, and FM on a few cores,

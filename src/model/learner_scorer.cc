@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "model/learner_model.h"
-#include "model/scorer.h"
+#include "model/learner_scorer.h"
 #include "sparse/keyer.h"
 
 namespace tidemill::model {
@@ -10,15 +10,16 @@ namespace {
 
 class LearnerScorer final : public Scorer {
  public:
-  explicit LearnerScorer(const LearnerModel& model)
-      : model_(model), keyer_(model.schema), learner_(model.spec) {}
+  LearnerScorer(const sparse::Schema& schema, const LearnerSpec& spec,
+                const sparse::RowSource& table, const Bias& bias)
+      : Scorer({{schema}}), table_(table), bias_(bias), learner_(spec) {}
 
-  std::span<const float> logits(const io::Batch& batch) override {
-    keyer_.key(batch.size(), [&](const std::string& name) { return batch.column(name); }, keys_);
-    const sparse::Table::Lease lease = model_.table->find(keys_, found_);
-    examples_.assign(keys_, found_, learner_.needs_features());
-    logits_.resize(batch.size());
-    learner_.score(examples_, model_.bias, logits_);
+  std::span<const float> logits(const KeyedRows& rows) override {
+    keys_ = &rows.keys.front();
+    const sparse::RowSource::Lease lease = table_.find(*keys_, found_);
+    examples_.assign(*keys_, found_, learner_.needs_features());
+    logits_.resize(rows.size);
+    learner_.score(examples_, bias_, logits_);
     const auto bad =
         std::ranges::find_if(logits_, [](float logit) { return !std::isfinite(logit); });
     if (bad != logits_.end()) {
@@ -27,21 +28,21 @@ class LearnerScorer final : public Scorer {
     return logits_;
   }
 
-  std::vector<float> probabilities(const io::Batch& batch) override {
-    std::vector<float> result(batch.size());
-    std::ranges::transform(logits(batch), result.begin(), sigmoid);
+  std::vector<float> probabilities(const KeyedRows& rows) override {
+    std::vector<float> result(rows.size);
+    std::ranges::transform(logits(rows), result.begin(), sigmoid);
     return result;
   }
 
   void add_coverage_to(Coverage& coverage) const override {
-    add_coverage(keys_, found_, keys_.rows, coverage);
+    add_coverage(*keys_, found_, keys_->rows, coverage);
   }
 
  private:
-  const LearnerModel& model_;
-  sparse::Keyer keyer_;
+  const sparse::RowSource& table_;
+  const Bias& bias_;
   Learner learner_;
-  sparse::KeyBatch keys_;
+  const sparse::KeyBatch* keys_ = nullptr;
   sparse::RowBatch found_;
   Examples examples_;
   std::vector<float> logits_;
@@ -50,7 +51,12 @@ class LearnerScorer final : public Scorer {
 }  // namespace
 
 std::unique_ptr<Scorer> LearnerModel::make_scorer(int /*threads*/) const {
-  return std::make_unique<LearnerScorer>(*this);
+  return make_learner_scorer(schema, spec, *table, bias);
+}
+
+std::unique_ptr<Scorer> make_learner_scorer(const sparse::Schema& schema, const LearnerSpec& spec,
+                                            const sparse::RowSource& table, const Bias& bias) {
+  return std::make_unique<LearnerScorer>(schema, spec, table, bias);
 }
 
 }  // namespace tidemill::model

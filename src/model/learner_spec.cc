@@ -109,7 +109,7 @@ void LearnerSpec::validate() const {
 }
 
 sparse::Segment LearnerSpec::factor_segment() const {
-  return {kFactorOffset, kind == Kind::kFfm ? factors * features : factors};
+  return {stateless ? 1 : kFactorOffset, kind == Kind::kFfm ? factors * features : factors};
 }
 
 uint32_t LearnerSpec::row_floats() const {

@@ -23,6 +23,8 @@ struct LearnerSpec {
   uint64_t seed = 0;
   // What default learning rates are chosen for. Not stored.
   float keys_per_row = 1;
+  // As in an export: a row is the linear weight, then the factors.
+  bool stateless = false;
 
   // "lr", "fm" or "ffm", with its defaults.
   static LearnerSpec named(std::string_view name, size_t features, float keys_per_row = 0);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "model/coverage.h"
-#include "model/network_inputs.h"
+#include "model/inputs.h"
 #include "sparse/embedding.h"
 
 namespace tidemill::model {

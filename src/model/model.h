@@ -1,90 +1,16 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/progress.h"
 #include "io/source.h"
-#include "model/coverage.h"
-#include "model/metrics.h"
-#include "sparse/schema.h"
-#include "sparse/table.h"
+#include "model/predictor.h"
 
 namespace tidemill::model {
 
-using Json = nlohmann::ordered_json;
-class Scorer;
 class StoredFiles;
-
-// How the training data was laid out, so that later data can be read the same way.
-struct DataLayout {
-  std::string label;
-  std::string weight;
-  // Every column, in order. They name the columns of later data that has no header.
-  std::vector<std::string> columns;
-  bool header = true;
-  std::optional<char> delimiter;
-  bool quoting = true;
-};
-
-// Settings that a continued run keeps unless it is given others.
-struct Retention {
-  sparse::Table::Limits limits;
-  std::optional<uint32_t> max_feature_age;
-  double negative_rate = 1;
-};
-
-// One call of train().
-struct Run {
-  std::string started;
-  std::string data;
-  double seconds = 0;
-  uint32_t epochs = 1;
-  // Rows read, over all epochs, before down-sampling.
-  uint64_t rows = 0;
-  double negative_rate = 1;
-  double sampled_at = 1;
-  // From each row's score before it was learned from, in the first epoch.
-  Quality progressive;
-  // Of a network: its batches, its quality on validation data after each epoch, and with that data
-  // the epoch after which the model was taken.
-  uint64_t steps = 0;
-  std::vector<Quality> validation;
-  uint32_t kept_epoch = 0;
-  // Keys met in this run or later have this stamp or a higher one.
-  uint32_t first_stamp = 0;
-  uint64_t keys = 0;
-  uint64_t keys_added = 0;
-  uint64_t keys_expired = 0;
-  uint64_t keys_evicted = 0;
-  // Kept for the latest kRunsWithCoverage runs.
-  Coverage coverage;
-};
-
-constexpr size_t kRunsWithCoverage = 1000;
-
-// The saved model that a run continued.
-struct Ancestor {
-  // As Location::identity() gives it.
-  std::string folder;
-  std::string generation;
-};
-
-// What every kind of model remembers of its training.
-struct History {
-  DataLayout layout;
-  Retention retention;
-  // Empty for a network that only a user's own loop has trained.
-  std::vector<Run> runs;
-  // Not stored.
-  std::optional<Ancestor> ancestor;
-
-  uint64_t rows_read() const;
-};
 
 struct NamedTable {
   // Empty for a learner's one table.
@@ -93,27 +19,14 @@ struct NamedTable {
   sparse::Table* table;
 };
 
-struct TableFeature {
-  std::string table;
-  const sparse::Feature* feature;
-  const sparse::Space* space;
-};
-
-// A native learner or a network. Any number of threads may score with one that is not being
-// trained.
-struct Model : History {
-  Model() = default;
-  Model(const Model&) = delete;
-  Model& operator=(const Model&) = delete;
-  virtual ~Model() = default;
-
-  // As --model names it.
-  virtual std::string kind() const = 0;
+// A native learner or a network, with all that it needs to go on learning.
+struct Model : Predictor {
   virtual std::vector<NamedTable> tables() const = 0;
-  // Those that scoring reads.
-  virtual std::vector<std::string> columns() const = 0;
-  // For one of a job's `threads` threads.
-  virtual std::unique_ptr<Scorer> make_scorer(int threads) const = 0;
+  std::vector<ScoredTable> scored_tables() const final {
+    std::vector<ScoredTable> all;
+    for (const auto& [name, schema, table] : tables()) all.push_back({name, schema, table});
+    return all;
+  }
 
   virtual void start_run(const Run& run, int threads) = 0;
   // Learns from every row of `source`, and adds to `run` what it saw.
@@ -121,17 +34,8 @@ struct Model : History {
                      Progress& progress) = 0;
   virtual void finish_run() {}
 
-  // The earliest format that can hold it.
-  virtual int format_version() const = 0;
   // Its own part of a checkpoint.
   virtual Json store(StoredFiles& files) const = 0;
-  virtual Json settings_report() const = 0;
-
-  // Table after table, which is the order of a Coverage.
-  std::vector<TableFeature> features() const;
-  // The features and numeric columns of all tables, without those that an earlier table has.
-  sparse::Schema merged_schema() const;
-  sparse::Space::Counts counts() const;
 
   // Tables that this run does not train. Not stored.
   std::vector<std::string> frozen_tables;

@@ -50,6 +50,8 @@ class DenseLayers {
   virtual void set_tensors(const std::vector<DenseTensor>& tensors) = 0;
   // JSON: what a ready model is built from, or the name of the module's class.
   virtual std::string recipe() = 0;
+  // With the inputs that docs/formats.md describes.
+  virtual std::string to_onnx() = 0;
 };
 
 // The kind of a network that is a module of the user's own.
@@ -63,7 +65,7 @@ struct Network final : Model {
 
   std::string kind() const override { return name; }
   std::vector<NamedTable> tables() const override;
-  std::vector<std::string> columns() const override { return inputs().columns(); }
+  Inputs inputs() const override;
   std::unique_ptr<Scorer> make_scorer(int threads) const override;
   void start_run(const Run& run, int threads) override;
   void learn(std::unique_ptr<io::Source> source, int threads, Run& run,
@@ -76,7 +78,6 @@ struct Network final : Model {
 
   // With other embeddings than before, it is another model, and forgets its history.
   void set_operators(Embeddings new_embeddings, Casts new_casts);
-  Inputs inputs() const;
   void add_coverage(const Minibatch& batch, Coverage& coverage) const;
   void require_fit(const Network& stored, const std::string& source) const;
   // Takes all that `stored` has learned, and its history. They must fit.
@@ -103,6 +104,12 @@ struct Network final : Model {
 
 // Reads a Network's own part of a checkpoint.
 std::unique_ptr<Model> network_from_json(const Json& json, StoredFiles& files);
+
+// The parts of a network's description that its export has too.
+Json pooling_to_json(const sparse::PoolingSpec& spec);
+sparse::PoolingSpec pooling_from_json(const Json& json);
+Json casts_to_json(const Network::Casts& casts);
+Network::Casts casts_from_json(const Json& json);
 
 // The first row whose value is no probability, if there is one, and a sentence about it.
 std::optional<std::pair<size_t, std::string>> find_improbable(std::span<const float> values);

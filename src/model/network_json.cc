@@ -13,11 +13,10 @@ namespace {
 constexpr const char* kTensors = "dense.bin";
 
 Json settings_of(const std::string& name, const sparse::Embedding& embedding) {
-  return {{"name", name},
-          {"size", embedding.spec().width},
-          {"layout", embedding.spec().layout_name()},
-          {"mode", embedding.spec().mode_name()},
-          {"updater", embedding.learned() ? Json(embedding.updater().to_string()) : Json()}};
+  Json json = {{"name", name}};
+  json.update(pooling_to_json(embedding.spec()));
+  json["updater"] = embedding.learned() ? Json(embedding.updater().to_string()) : Json();
+  return json;
 }
 
 Json stored_embedding(const std::string& name, const sparse::Embedding& embedding,
@@ -36,10 +35,7 @@ Json stored_embedding(const std::string& name, const sparse::Embedding& embeddin
 std::shared_ptr<sparse::Embedding> restored_embedding(const Json& json, StoredFiles& files) {
   sparse::Schema schema = schema_from_json(json);
   json.at("separator").get_to(schema.separator);
-  auto embedding = std::make_shared<sparse::Embedding>(
-      std::move(schema),
-      sparse::PoolingSpec::named(json.at("size"), json.at("layout").get<std::string>(),
-                                 json.at("mode").get<std::string>()));
+  auto embedding = std::make_shared<sparse::Embedding>(std::move(schema), pooling_from_json(json));
   embedding->set_updater(sparse::parse_updater(json.at("updater").get<std::string>()));
   const Json& initializer = json.at("initializer");
   embedding->set_initializer({initializer.at(0), initializer.at(1), initializer.at(2)});
@@ -85,16 +81,41 @@ void restore_dense(const Json& json, StoredFiles& files, std::vector<DenseTensor
 
 }  // namespace
 
+Json pooling_to_json(const sparse::PoolingSpec& spec) {
+  return {{"size", spec.width}, {"layout", spec.layout_name()}, {"mode", spec.mode_name()}};
+}
+
+sparse::PoolingSpec pooling_from_json(const Json& json) {
+  return sparse::PoolingSpec::named(json.at("size"), json.at("layout").get<std::string>(),
+                                    json.at("mode").get<std::string>());
+}
+
+Json casts_to_json(const Network::Casts& casts) {
+  Json json = Json::array();
+  for (const auto& [name, cast] : casts) {
+    json.push_back({{"name", name}, {"columns", cast.columns}, {"missing", cast.missing}});
+  }
+  return json;
+}
+
+Network::Casts casts_from_json(const Json& json) {
+  Network::Casts casts;
+  for (const Json& stored : json) {
+    casts.emplace_back(stored.at("name"), Cast{stored.at("columns"), stored.at("missing")});
+  }
+  return casts;
+}
+
 Json Network::store(StoredFiles& files) const {
-  Json json = {{"model", name},         {"recipe", recipe_of(*this)}, {"seed", seed},
-               {"steps", steps},        {"batch_size", batch_size},   {"embeddings", Json::array()},
-               {"casts", Json::array()}};
+  Json json = {{"model", name},
+               {"recipe", recipe_of(*this)},
+               {"seed", seed},
+               {"steps", steps},
+               {"batch_size", batch_size},
+               {"embeddings", Json::array()},
+               {"casts", casts_to_json(casts)}};
   for (const auto& [table, embedding] : embeddings) {
     json["embeddings"].push_back(stored_embedding(table, *embedding, files));
-  }
-  for (const auto& [cast_name, cast] : casts) {
-    json["casts"].push_back(
-        {{"name", cast_name}, {"columns", cast.columns}, {"missing", cast.missing}});
   }
   json["tensors"] = stored_dense(dense ? dense->tensors() : stored_tensors, files);
   return json;
@@ -110,10 +131,7 @@ std::unique_ptr<Model> network_from_json(const Json& json, StoredFiles& files) {
   for (const Json& stored : json.at("embeddings")) {
     network->embeddings.emplace_back(stored.at("name"), restored_embedding(stored, files));
   }
-  for (const Json& stored : json.at("casts")) {
-    network->casts.emplace_back(stored.at("name"),
-                                Cast{stored.at("columns"), stored.at("missing")});
-  }
+  network->casts = casts_from_json(json.at("casts"));
   restore_dense(json.at("tensors"), files, network->stored_tensors);
   return network;
 }

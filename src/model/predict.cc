@@ -27,7 +27,7 @@ using Deliver = std::function<std::function<void()>(const io::Batch&, std::vecto
 
 // Data without a header that is a column short is taken to lack its label. If it lacks another
 // column instead, the labels show up in the place of a feature.
-void check_label_is_left_out(const Model& model, const io::Batch& batch, Progress& progress) {
+void check_label_is_left_out(const Predictor& model, const io::Batch& batch, Progress& progress) {
   constexpr int64_t kRowsToTell = 20;
   constexpr uint64_t kMostKeysOfAFlag = 3;
   const io::Origin& origin = *batch.origin;
@@ -37,8 +37,7 @@ void check_label_is_left_out(const Model& model, const io::Batch& batch, Progres
   if (at == layout.columns.size()) return;
   for (const TableFeature& feature : model.features()) {
     if (at < origin.columns.size() && batch.size() >= kRowsToTell &&
-        feature.feature->name() == origin.columns[at] &&
-        feature.space->counts().keys > kMostKeysOfAFlag &&
+        feature.feature->name() == origin.columns[at] && feature.size.keys > kMostKeysOfAFlag &&
         holds_both_labels(batch, origin.columns[at])) {
       fail(
           "{} has {} of the model's {} columns, and still seems to have the label; name its "
@@ -57,7 +56,7 @@ struct Extras {
   bool all = false;
 };
 
-uint64_t score_all(const Model& model, const io::Dataset& data, const DataOptions& options,
+uint64_t score_all(const Predictor& model, const io::Dataset& data, const DataOptions& options,
                    const Extras& extras, Progress& progress, const Deliver& deliver) {
   std::vector<std::string> columns = model.columns();
   columns.insert(columns.end(), extras.required.begin(), extras.required.end());
@@ -78,7 +77,7 @@ uint64_t score_all(const Model& model, const io::Dataset& data, const DataOption
       [&](int worker, const io::Batch& batch, io::Turn& turn) {
         if (!scorers[worker]) scorers[worker] = model.make_scorer(threads);
         Scorer& scorer = *scorers[worker];
-        const std::function<void()> rest = deliver(batch, scorer.probabilities(batch));
+        const std::function<void()> rest = deliver(batch, scorer.probabilities(scorer.read(batch)));
         turn.in_order([&] {
           rest();
           scorer.add_coverage_to(coverage);
@@ -113,8 +112,8 @@ void refuse_overwriting_input(const io::Location& out, const io::Dataset& data) 
 
 }  // namespace
 
-std::vector<float> predict(const Model& model, const io::Dataset& data, const DataOptions& options,
-                           Progress& progress) {
+std::vector<float> predict(const Predictor& model, const io::Dataset& data,
+                           const DataOptions& options, Progress& progress) {
   std::vector<float> all;
   score_all(model, data, options, {}, progress, [&](const io::Batch&, std::vector<float> scores) {
     return
@@ -123,7 +122,7 @@ std::vector<float> predict(const Model& model, const io::Dataset& data, const Da
   return all;
 }
 
-std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
+std::vector<ScoredBatch> transform(const Predictor& model, const io::Dataset& data,
                                    const DataOptions& options, bool with_rows, Progress& progress) {
   const std::string& label = model.layout.label;
   std::vector<ScoredBatch> all;
@@ -140,7 +139,7 @@ std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
 }
 
 uint64_t predict_to(const io::Location& out, const std::vector<std::string>& keep,
-                    const Model& model, const io::Dataset& data, const DataOptions& options,
+                    const Predictor& model, const io::Dataset& data, const DataOptions& options,
                     Progress& progress) {
   if (contains_ignoring_case(keep, kScoreColumn)) {
     fail("cannot keep a column named {}: the scores have that name", quote(kScoreColumn));

@@ -11,8 +11,8 @@
 namespace tidemill::model {
 
 // The probability of a positive for each row, in the order of the data.
-std::vector<float> predict(const Model& model, const io::Dataset& data, const DataOptions& options,
-                           Progress& progress);
+std::vector<float> predict(const Predictor& model, const io::Dataset& data,
+                           const DataOptions& options, Progress& progress);
 
 struct ScoredBatch {
   std::shared_ptr<arrow::RecordBatch> rows;
@@ -22,12 +22,12 @@ struct ScoredBatch {
 };
 
 // Scores beside labels, and if `with_rows` beside all columns of the data.
-std::vector<ScoredBatch> transform(const Model& model, const io::Dataset& data,
+std::vector<ScoredBatch> transform(const Predictor& model, const io::Dataset& data,
                                    const DataOptions& options, bool with_rows, Progress& progress);
 
 // Streams the `keep` columns and a `score` column to `out`. Returns the number of rows.
 uint64_t predict_to(const io::Location& out, const std::vector<std::string>& keep,
-                    const Model& model, const io::Dataset& data, const DataOptions& options,
+                    const Predictor& model, const io::Dataset& data, const DataOptions& options,
                     Progress& progress);
 
 }  // namespace tidemill::model

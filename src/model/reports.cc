@@ -25,7 +25,7 @@ Json coverage_report(const Coverage& coverage, const std::vector<TableFeature>& 
   return json;
 }
 
-Json run_report(const Model& model, size_t index, const std::vector<TableFeature>& features) {
+Json run_report(const Predictor& model, size_t index, const std::vector<TableFeature>& features) {
   Json json = {{"run", index + 1}};
   json.update(run_to_json(model.runs[index]));
   json["features"] = coverage_report(model.runs[index].coverage, features);
@@ -50,13 +50,13 @@ Json model_evaluation_report(const ModelEvaluation& evaluation) {
 
 }  // namespace
 
-Json last_run_report(const Model& model) {
+Json last_run_report(const Predictor& model) {
   Json json = {{"model", model.kind()}, {"numeric", model.merged_schema().numeric}};
   json.update(run_report(model, model.runs.size() - 1, model.features()));
   return json;
 }
 
-Json evaluation_report(const Evaluation& evaluation, const Model& model) {
+Json evaluation_report(const Evaluation& evaluation, const Predictor& model) {
   Json json = model_evaluation_report(evaluation.model);
   if (evaluation.baseline) {
     Json baseline = model_evaluation_report(*evaluation.baseline);
@@ -76,7 +76,7 @@ Json evaluation_report(const Evaluation& evaluation, const Model& model) {
   return json;
 }
 
-Json test_report(const Model& model, const io::Dataset& test, const TrainOptions& options,
+Json test_report(const Predictor& model, const io::Dataset& test, const TrainOptions& options,
                  Progress& progress) {
   EvaluateOptions settings;
   settings.threads = options.threads;
@@ -88,7 +88,7 @@ Json test_report(const Model& model, const io::Dataset& test, const TrainOptions
   }
 }
 
-Json inspection_report(const Model& model) {
+Json inspection_report(const Predictor& model) {
   Json json = {{"format_version", model.format_version()}};
   json.update(model.settings_report());
   json["numeric"] = model.merged_schema().numeric;
@@ -97,11 +97,9 @@ Json inspection_report(const Model& model) {
        {"label", "weight", "min_count", "max_memory", "max_feature_age", "negative_rate"}) {
     json[name] = history[name];
   }
-  json["keys"] = model.counts().keys;
-  json["waiting_keys"] = model.counts().waiting;
-  uint64_t bytes = 0;
-  for (const NamedTable& named : model.tables()) bytes += named.table->bytes();
-  json["bytes"] = bytes;
+  json["keys"] = model.size().keys;
+  json["waiting_keys"] = model.size().waiting;
+  json["bytes"] = model.size().bytes;
 
   const std::vector<TableFeature> features = model.features();
   Coverage coverage = model.runs.empty() ? Coverage() : model.runs.back().coverage;
@@ -109,8 +107,8 @@ Json inspection_report(const Model& model) {
   Json listed = coverage_report(coverage, features);
   for (size_t f = 0; f < features.size(); ++f) {
     listed[f]["keyed_as"] = features[f].feature->space_name();
-    listed[f]["keys"] = features[f].space->counts().keys;
-    listed[f]["bytes"] = features[f].space->bytes();
+    listed[f]["keys"] = features[f].size.keys;
+    listed[f]["bytes"] = features[f].size.bytes;
   }
   json["features"] = std::move(listed);
   Json& runs = json["runs"] = Json::array();

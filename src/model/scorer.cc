@@ -7,7 +7,17 @@
 
 namespace tidemill::model {
 
-void note_unfamiliar_data(const Model& model, const Coverage& coverage, Progress& progress) {
+const KeyedRows& Scorer::read(const io::Batch& batch) {
+  reader_.read(batch, rows_);
+  return rows_;
+}
+
+const KeyedRows& Scorer::read(int64_t rows, const sparse::ColumnFinder& find, size_t most_keys) {
+  reader_.read(rows, find, most_keys, rows_);
+  return rows_;
+}
+
+void note_unfamiliar_data(const Predictor& model, const Coverage& coverage, Progress& progress) {
   constexpr uint64_t kValuesToTell = 100;
   constexpr double kFarMore = 25;
   const auto percent = [](const FeatureCoverage& feature) {

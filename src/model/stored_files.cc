@@ -53,10 +53,26 @@ std::vector<Part> parts_from_json(const Json& json, const sparse::Table& table) 
 
 }  // namespace
 
+void read_json(const Generation& generation, const std::string& name,
+               const std::function<void(const Json&)>& use) {
+  const std::string text = generation.read_whole(name);
+  try {
+    use(Json::parse(text));
+  } catch (const std::exception& error) {
+    generation.fail_damaged(name, error.what());
+  }
+}
+
 std::string StoredFiles::next_table_file() { return fmt::format("table-{}.bin", table_files_++); }
 
 void StoredFiles::store(std::string name, std::function<void(const WriteBytes&)> produce) {
   producers_.emplace_back(std::move(name), std::move(produce));
+}
+
+void StoredFiles::store_text(std::string name, std::string text) {
+  store(std::move(name), [text = std::move(text)](const WriteBytes& write) {
+    write(std::as_bytes(std::span(text)));
+  });
 }
 
 Json StoredFiles::store_table(const sparse::Table& table) {
@@ -69,6 +85,21 @@ Json StoredFiles::store_table(const sparse::Table& table) {
     store(next_table_file(), [&table, part](const WriteBytes& write) {
       for (size_t i = 0; i < part.spaces.size(); ++i) {
         table.space(part.first_space + i).store(write);
+      }
+    });
+  }
+  return json;
+}
+
+Json StoredFiles::freeze_table(const sparse::Table& table, const std::vector<uint32_t>& kept,
+                               sparse::RowCoding coding) {
+  Json json;
+  for (const Part& part : plan_parts(table)) {
+    Json& listed = json["keys"].emplace_back(Json::array());
+    for (const Space::Counts& counts : part.spaces) listed.push_back(counts.keys);
+    store(next_table_file(), [&table, part, kept, coding](const WriteBytes& write) {
+      for (size_t i = 0; i < part.spaces.size(); ++i) {
+        sparse::FrozenTable::store(table.space(part.first_space + i), kept, coding, write);
       }
     });
   }
@@ -88,7 +119,9 @@ uint64_t StoredFiles::size(const std::string& name) const {
 }
 
 void StoredFiles::restore(std::string name, std::function<bool(const ReadBytes&)> consume) {
-  consumers_.emplace_back(std::move(name), std::move(consume));
+  readers_.emplace_back([this, name = std::move(name), consume = std::move(consume)] {
+    generation_->read(name, consume);
+  });
 }
 
 void StoredFiles::restore_table(const Json& description, sparse::Table& table) {
@@ -105,9 +138,28 @@ void StoredFiles::restore_table(const Json& description, sparse::Table& table) {
   }
 }
 
+void StoredFiles::map_table(const Json& description, sparse::FrozenTable& table) {
+  size_t spaces = 0;
+  for (const std::vector<uint32_t> counts : description.at("keys")) {
+    const std::string name = next_table_file();
+    std::vector<uint64_t> starts = {0};
+    for (const uint32_t keys : counts) {
+      starts.push_back(starts.back() + sparse::FrozenTable::stored_bytes(keys, table.coding()));
+    }
+    if (size(name) != starts.back()) fail("its count of keys does not match the size of {}", name);
+    readers_.emplace_back([this, &table, name, counts, starts, spaces] {
+      const std::shared_ptr<const std::byte> file = generation_->map(name);
+      for (size_t i = 0; i < counts.size(); ++i) {
+        table.attach(spaces + i, counts[i], {file, file.get() + starts[i]});
+      }
+    });
+    spaces += counts.size();
+  }
+  if (spaces != table.space_count()) fail("its table does not match its features");
+}
+
 void StoredFiles::read_all(int threads) const {
-  parallel_for(consumers_.size(), threads,
-               [&](size_t i) { generation_->read(consumers_[i].first, consumers_[i].second); });
+  parallel_for(readers_.size(), threads, [&](size_t i) { readers_[i](); });
 }
 
 }  // namespace tidemill::model

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "model/checkpoint.h"
 #include "model/early_stopping.h"
-#include "model/model_folder.h"
+#include "model/generation_writer.h"
 #include "model/retention.h"
 #include "model/run_start.h"
 
@@ -102,7 +102,7 @@ std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& optio
   if (run.epochs > 1 && !data.train.repeatable) {
     fail("{} can be read only once, so epochs must be 1", data.train.name);
   }
-  if (options.out) check_destination(io::Location(*options.out));
+  if (options.out) check_destination(io::Location(*options.out), Format::kCheckpoint);
 
   Start start = start_run(data.train, options, maker, progress);
   Model& model = *start.model;
@@ -112,13 +112,13 @@ std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& optio
   run.negative_rate = model.retention.negative_rate;
   model.start_run(run, threads);
   run.first_stamp = start_retention(model);
-  const uint64_t keys_before = model.counts().keys;
+  const uint64_t keys_before = model.size().keys;
   run_epochs(data, options, start, run, progress);
 
   Run& done = model.runs.emplace_back(std::move(run));
-  done.keys_added = model.counts().keys + done.keys_evicted - keys_before;
+  done.keys_added = model.size().keys + done.keys_evicted - keys_before;
   done.keys_expired = expire_keys(model);
-  done.keys = model.counts().keys;
+  done.keys = model.size().keys;
   done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
   if (model.runs.size() > kRunsWithCoverage) {
     model.runs.rbegin()[kRunsWithCoverage].coverage.clear();

@@ -71,20 +71,7 @@ std::vector<uint32_t> Embedding::forward(Pooling& pooling, bool adding, float* o
   RowBatch found;
   const Table::Lease lease = adding ? table_->find_or_add(bags.distinct, found, team)
                                     : table_->find(bags.distinct, found, team);
-  std::vector<const float*> vectors(bags.distinct_count);
-  std::vector<uint32_t> unseen(found.size());
-  for (size_t f = 0; f < found.size(); ++f) {
-    const float** const first = vectors.data() + bags.first_numbers[f];
-    std::ranges::copy(found[f].rows, first);
-    unseen[f] = found[f].unseen;
-    for (size_t i = 0; found[f].unseen > 0 && i < found[f].rows.size(); ++i) {
-      if (first[i] != nullptr) continue;
-      first[i] = kZeros.data();
-      unseen[f] += bags.distinct.features[f].times[i] - 1;
-    }
-  }
-  pooling.forward(vectors.data(), out, team);
-  return unseen;
+  return pooling.forward_found(found, out, team);
 }
 
 Gradient Embedding::backward(const Pooling& pooling, const float* gradient,

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "base/units.h"
 #include "sparse/cells.h"
 
 namespace tidemill::sparse {
@@ -39,6 +40,20 @@ std::shared_ptr<arrow::Array> split_at(std::string_view separator, const Cells& 
                                                    arrow::Buffer::FromString(std::move(bytes)));
 }
 
+void repeat_for_rows(FeatureKeys& feature, uint32_t rows) {
+  const size_t each = feature.size();
+  feature.keys.resize(each * rows);
+  feature.rows.resize(each * rows);
+  for (size_t i = 0; i < each; ++i) {
+    const uint64_t key = feature.keys[i];
+    for (uint32_t row = 0; row < rows; ++row) {
+      feature.keys[row * each + i] = key;
+      feature.rows[row * each + i] = row;
+    }
+  }
+  feature.capped_rows *= rows;
+}
+
 }  // namespace
 
 Keyer::Keyer(const Schema& schema) : spaces_(schema.spaces()), separator_(schema.separator) {
@@ -67,33 +82,60 @@ Keyer::Keyer(const Schema& schema) : spaces_(schema.spaces()), separator_(schema
   }
 }
 
-void Keyer::key(int64_t rows, const ColumnFinder& find, KeyBatch& out) const {
+void Keyer::key(int64_t rows, const ColumnFinder& find, KeyBatch& out, size_t most_keys) const {
   thread_local std::vector<FeatureKeys> extra;
   thread_local FeatureKeys partial;
+  // For each slot, whether it holds the keys of one row for all.
+  thread_local std::vector<uint8_t> shared;
   const size_t features = spaces_.size();
   extra.resize(extra_slots_);
+  shared.assign(features + extra_slots_, 0);
   out.rows = static_cast<uint32_t>(rows);
   out.features.resize(features);
   const auto at = [&](size_t slot) -> FeatureKeys& {
     return slot < features ? out.features[slot] : extra[slot - features];
   };
-
-  for (const KeyedField& field : fields_) {
-    Cells cells(find(field.column), field.column);
-    if (!separator_.empty()) cells = Cells(split_at(separator_, cells, rows), field.column);
-    if (field.numeric) {
-      key_buckets(cells, field.seed, field.column, at(field.slot));
-    } else {
-      key_values(cells, field.seed, at(field.slot));
+  size_t total = 0;
+  const auto count = [&](size_t slot) {
+    total += at(slot).size() * (shared[slot] != 0 ? rows : 1);
+    if (total > most_keys) {
+      throw TooManyKeys(fmt::format("the rows have more than the limit of {} values and crosses",
+                                    format_count(most_keys)));
     }
-  }
-  for (const DerivedFeature& derived : derived_) {
+  };
+  const auto derive = [&](const DerivedFeature& derived) {
     FeatureKeys& keys = out.features[derived.feature];
     keys = at(derived.slots.front());
     for (size_t i = 1; i < derived.slots.size(); ++i) {
       key_cross(keys, at(derived.slots[i]), partial);
       std::swap(keys, partial);
     }
+    count(derived.feature);
+  };
+
+  for (const KeyedField& field : fields_) {
+    std::shared_ptr<arrow::Array> column = find(field.column);
+    const int64_t length = column->length();
+    shared[field.slot] = length != rows ? 1 : 0;
+    Cells cells(std::move(column), field.column);
+    if (!separator_.empty()) cells = Cells(split_at(separator_, cells, length), field.column);
+    if (field.numeric) {
+      key_buckets(cells, field.seed, field.column, at(field.slot));
+    } else {
+      key_values(cells, field.seed, at(field.slot));
+    }
+    count(field.slot);
+  }
+  for (const DerivedFeature& derived : derived_) {
+    if (!std::ranges::all_of(derived.slots, [](size_t slot) { return shared[slot]; })) continue;
+    shared[derived.feature] = 1;
+    derive(derived);
+  }
+  for (size_t slot = 0; slot < shared.size(); ++slot) {
+    if (shared[slot] != 0) repeat_for_rows(at(slot), out.rows);
+  }
+  for (const DerivedFeature& derived : derived_) {
+    if (shared[derived.feature] == 0) derive(derived);
   }
   for (size_t f = 0; f < features; ++f) out.features[f].space = spaces_[f];
 }

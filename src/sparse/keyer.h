@@ -8,20 +8,28 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "sparse/keys.h"
 #include "sparse/schema.h"
 
 namespace tidemill::sparse {
 
+// A column with one row stands for all rows, and is keyed once.
 using ColumnFinder = std::function<std::shared_ptr<arrow::Array>(const std::string& name)>;
+
+class TooManyKeys : public Error {
+ public:
+  using Error::Error;
+};
 
 // Turns batches of cells into keys by a schema. Thread-safe.
 class Keyer {
  public:
   explicit Keyer(const Schema& schema);
 
-  // Reuses the memory of `out`. Throws RowError.
-  void key(int64_t rows, const ColumnFinder& find, KeyBatch& out) const;
+  // Reuses the memory of `out`. Throws RowError, or TooManyKeys soon after it passes `most_keys`.
+  void key(int64_t rows, const ColumnFinder& find, KeyBatch& out,
+           size_t most_keys = SIZE_MAX) const;
 
  private:
   struct KeyedField {

@@ -195,6 +195,17 @@ size_t FeatureKeys::rows_with_keys() const {
   return count;
 }
 
+FeatureKeys FeatureKeys::slice(uint32_t first, uint32_t count) const {
+  const auto begin = std::ranges::lower_bound(rows, first) - rows.begin();
+  const auto end = std::ranges::lower_bound(rows, first + count) - rows.begin();
+  FeatureKeys part{.keys = {keys.begin() + begin, keys.begin() + end},
+                   .rows = {rows.begin() + begin, rows.begin() + end},
+                   .space = space,
+                   .multi_valued = multi_valued};
+  for (uint32_t& row : part.rows) row -= first;
+  return part;
+}
+
 uint64_t seed_for(std::string_view name) {
   const std::string folded = lower(name);
   return XXH3_64bits(folded.data(), folded.size());

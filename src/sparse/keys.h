@@ -25,6 +25,8 @@ struct FeatureKeys {
 
   size_t size() const { return keys.size(); }
   size_t rows_with_keys() const;
+  // The keys of `count` rows from row `first` on, which becomes row 0.
+  FeatureKeys slice(uint32_t first, uint32_t count) const;
 };
 
 struct KeyBatch {

@@ -102,6 +102,24 @@ void Pooling::forward(const float* const* vectors, float* out, const Team& team)
   });
 }
 
+std::vector<uint32_t> Pooling::forward_found(const RowBatch& found, float* out, const Team& team) {
+  const Bags& bags = *bags_;
+  std::vector<const float*> vectors(bags.distinct_count);
+  std::vector<uint32_t> unseen(found.size());
+  for (size_t f = 0; f < found.size(); ++f) {
+    const float** const first = vectors.data() + bags.first_numbers[f];
+    std::ranges::copy(found[f].rows, first);
+    unseen[f] = found[f].unseen;
+    for (size_t i = 0; found[f].unseen > 0 && i < found[f].rows.size(); ++i) {
+      if (first[i] != nullptr) continue;
+      first[i] = kZeros.data();
+      unseen[f] += bags.distinct.features[f].times[i] - 1;
+    }
+  }
+  forward(vectors.data(), out, team);
+  return unseen;
+}
+
 std::pair<size_t, size_t> Pooling::keys_of(size_t feature, uint32_t from, uint32_t to) const {
   const FeatureKeys& keys = bags_->keys.features[feature];
   if (keys.size() == bags_->keys.rows && !keys.multi_valued) return {from, to};

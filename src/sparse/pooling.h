@@ -9,6 +9,7 @@
 
 #include "base/team.h"
 #include "sparse/bags.h"
+#include "sparse/row_source.h"
 
 namespace tidemill::sparse {
 
@@ -48,6 +49,8 @@ class Pooling {
 
   // `vectors` are those of the distinct keys.
   void forward(const float* const* vectors, float* out, const Team& team);
+  // The same from their rows. Returns how many of each feature's values had no row.
+  std::vector<uint32_t> forward_found(const RowBatch& found, float* out, const Team& team);
   // Writes each distinct key's summed gradient to `sums`.
   void backward(const float* gradient, float* sums, const Team& team) const;
 

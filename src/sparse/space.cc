@@ -90,6 +90,14 @@ void Space::find_or_add(std::span<const uint64_t> keys, const Admission& admissi
   });
 }
 
+void Space::for_each_key(const std::function<void(uint64_t)>& visit) const {
+  index_.for_each_run([&](std::span<const Entry> run) {
+    for (const Entry& entry : run) {
+      if (is_row(entry.value)) visit(entry.key);
+    }
+  });
+}
+
 void Space::sample_freshness(double share, std::vector<uint64_t>& out) const {
   const auto count = static_cast<size_t>(std::ceil(share * static_cast<double>(index_.size())));
   index_.sample(count, [&](const Entry& entry) { out.push_back(freshness(entry)); });

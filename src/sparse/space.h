@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sparse/key_index.h"
+#include "sparse/row_source.h"
 #include "sparse/row_store.h"
 
 namespace tidemill::sparse {
@@ -15,13 +16,6 @@ namespace tidemill::sparse {
 using RowInitializer = std::function<void(uint64_t key, float* row)>;
 
 constexpr uint32_t kMaxMinCount = 0xFFFF;
-
-// Where each key's row is, or null for a key that has none.
-struct FoundRows {
-  std::vector<float*> rows;
-  // How many keys had no row when they were met.
-  size_t unseen = 0;
-};
 
 // The keys and rows of one feature, or of the features that share an alias. Not thread-safe.
 class Space {
@@ -49,6 +43,9 @@ class Space {
   // Key i counts as met `times[i]` times, or without `times` once.
   void find_or_add(std::span<const uint64_t> keys, const Admission& admission, FoundRows& found,
                    std::span<const uint32_t> times = {});
+
+  // Those that have rows.
+  void for_each_key(const std::function<void(uint64_t)>& visit) const;
 
   // Keys in the order of this number are in order of age, and at random within a stamp.
   static uint64_t freshness(const KeyIndex::Entry& entry) {

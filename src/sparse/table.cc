@@ -12,17 +12,16 @@ Table::Table(size_t spaces, uint32_t row_floats, RowInitializer initialize)
   for (size_t i = 0; i < spaces; ++i) spaces_.emplace_back(row_floats);
 }
 
-Space::Counts Table::counts() const {
-  Space::Counts total;
-  for (const GuardedSpace& guarded : spaces_) {
-    const std::shared_lock lock(guarded.mutex);
-    total.keys += guarded.space.counts().keys;
-    total.waiting += guarded.space.counts().waiting;
-  }
-  return total;
+SpaceSize Table::size_of(size_t space) const {
+  const GuardedSpace& guarded = spaces_[space];
+  const std::shared_lock lock(guarded.mutex);
+  return {guarded.space.counts().keys, guarded.space.counts().waiting, guarded.space.bytes()};
 }
 
-uint64_t Table::bytes() const { return bytes_with(std::vector<size_t>(spaces_.size())); }
+Space::Counts Table::counts() const {
+  const SpaceSize total = total_size();
+  return {total.keys, total.waiting};
+}
 
 uint64_t Table::bytes_with(const std::vector<size_t>& more) const {
   uint64_t total = 0;

@@ -13,15 +13,12 @@
 
 namespace tidemill::sparse {
 
-// One FoundRows for each feature of a KeyBatch.
-using RowBatch = std::vector<FoundRows>;
-
 // The embedding table: one row of floats for each key, with no two keys sharing one. What the
 // floats mean is up to the caller.
 //
 // Each space has its own index and lock, taken once for a batch. Every method is thread-safe unless
 // it says otherwise. The table does not order reads and writes of the rows themselves.
-class Table {
+class Table final : public RowSource {
  public:
   struct Limits {
     // A key gets a row when it is met for this many times.
@@ -29,19 +26,18 @@ class Table {
     // Of index and rows together. The keys met longest ago make room. 0 is no limit.
     uint64_t max_bytes = 0;
   };
-  // Rows do not move or go while one is held. A thread must hold at most one.
-  using Lease = std::shared_lock<std::shared_mutex>;
-
   Table(size_t spaces, uint32_t row_floats, RowInitializer initialize = {});
 
   uint32_t row_floats() const { return row_floats_; }
-  size_t space_count() const { return spaces_.size(); }
+  size_t space_count() const override { return spaces_.size(); }
+  SpaceSize size_of(size_t space) const override;
   Space::Counts counts() const;
-  uint64_t bytes() const;
+  uint64_t bytes() const { return total_size().bytes; }
   // Rows removed to stay under max_bytes, since the limits were set.
   uint64_t evicted() const { return evicted_; }
 
-  [[nodiscard]] Lease find(const KeyBatch& keys, RowBatch& rows, const Team& team = Team()) const;
+  [[nodiscard]] Lease find(const KeyBatch& keys, RowBatch& rows,
+                           const Team& team = Team()) const override;
   [[nodiscard]] Lease find_or_add(const KeyBatch& keys, RowBatch& rows, const Team& team = Team());
 
   // Keys carry the stamp of the clock when they were last met by find_or_add().

@@ -6,7 +6,8 @@ from pathlib import Path
 import hypothesis
 import pytest
 from clicks import make_clicks
-from services import s3  # noqa: F401
+from servers import serve  # noqa: F401
+from services import consul, consul_agent, s3  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 

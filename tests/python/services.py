@@ -7,12 +7,15 @@ import shutil
 import socket
 import subprocess
 import time
+import urllib.request
+import uuid
 from pathlib import Path
 
 import boto3
 import botocore.config
 import botocore.exceptions
 import pytest
+import trustme
 
 INSTALLED = Path(__file__).parents[2] / "build" / "services" / "bin"
 
@@ -98,3 +101,86 @@ def s3(tmp_path_factory):
 
         with running(command, folder, is_ready):
             yield client
+
+
+class Consul:
+    """An agent that keeps its data, and denies whoever has no token."""
+
+    TOKEN = "8c1f6c0a-51f4-4e0b-9a55-0d2f7a6b3e19"
+
+    def __init__(self, folder):
+        self.program = find_program("consul", "Consul (consul on conda-forge)")
+        self.folder = folder
+        self.port, self.tls_port, server, gossip = free_ports(4)
+        authority = trustme.CA()
+        authority.cert_pem.write_to_path(folder / "authority.pem")
+        certificate = authority.issue_cert("127.0.0.1")
+        certificate.cert_chain_pems[0].write_to_path(folder / "certificate.pem")
+        certificate.private_key_pem.write_to_path(folder / "key.pem")
+        ports = {"http": self.port, "https": self.tls_port, "server": server, "serf_lan": gossip}
+        settings = {
+            "server": True,
+            "bootstrap_expect": 1,
+            "node_name": "test",
+            "data_dir": "data",
+            "bind_addr": "127.0.0.1",
+            "client_addr": "127.0.0.1",
+            "ports": ports | {"dns": -1, "serf_wan": -1, "grpc": -1},
+            "disable_update_check": True,
+            "performance": {"raft_multiplier": 1},
+            "cert_file": "certificate.pem",
+            "key_file": "key.pem",
+            "acl": {"enabled": True, "default_policy": "deny", "tokens": {"master": self.TOKEN}},
+        }
+        (folder / "consul.json").write_text(json.dumps(settings))
+        self._running = contextlib.ExitStack()
+
+    def start(self):
+        def is_ready():
+            try:
+                return self.call("kv/ready", "yes")
+            except OSError:
+                return False
+
+        command = [self.program, "agent", "-config-file=consul.json"]
+        self._running.enter_context(running(command, self.folder, is_ready))
+
+    def kill(self):
+        self._running.close()
+
+    def call(self, path, body=None):
+        """A GET, or with a body a PUT."""
+        text = json.dumps(body) if isinstance(body, dict) else body
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{self.port}/v1/{path}",
+            text and text.encode(),
+            {"X-Consul-Token": self.TOKEN},
+            method="GET" if body is None else "PUT",
+        )
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(request, timeout=10) as response:
+            return json.load(response)
+
+    def token(self, prefix, policy):
+        rules = f'key_prefix "{prefix}" {{ policy = "{policy}" }}'
+        made = self.call("acl/policy", {"Name": uuid.uuid4().hex, "Rules": rules})
+        return self.call("acl/token", {"Policies": [{"ID": made["ID"]}]})["SecretID"]
+
+
+@pytest.fixture(scope="session")
+def consul_agent(tmp_path_factory):
+    agent = Consul(tmp_path_factory.mktemp("consul"))
+    agent.start()
+    yield agent
+    agent.kill()
+
+
+@pytest.fixture
+def consul(consul_agent, monkeypatch):
+    """The agent, with a new `prefix` and its `url`. The environment has a token that may write."""
+    for name in [name for name in os.environ if name.startswith("CONSUL_")]:
+        monkeypatch.delenv(name)
+    consul_agent.prefix = f"tests/{uuid.uuid4().hex}"
+    consul_agent.url = f"consul://127.0.0.1:{consul_agent.port}/{consul_agent.prefix}"
+    monkeypatch.setenv("CONSUL_HTTP_TOKEN", consul_agent.token(consul_agent.prefix, "write"))
+    return consul_agent

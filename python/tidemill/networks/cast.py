@@ -36,8 +36,11 @@ class Cast(Operator):
     def engine(self) -> native.Cast:  # type: ignore[override]
         return native.Cast(self.selected_columns, self.missing)
 
-    @not_compiled
     def forward(self, x: Rows) -> torch.Tensor:
+        return self._output(x)
+
+    @not_compiled
+    def _output(self, x: Rows) -> torch.Tensor:
         batch = self._batch(x)
         numbers = torch.from_numpy(batch.engine.numbers(self.engine)).view(len(batch), -1)
         return numbers.to(self.anchor.device, self.dtype or self.anchor.dtype)

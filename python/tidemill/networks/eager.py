@@ -13,7 +13,8 @@ def not_compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
     @functools.wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        eager = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
+        compiling = torch.compiler.is_compiling() and not torch.compiler.is_exporting()
+        eager = torch.compiler.disable(function) if compiling else function
         return eager(*args, **kwargs)
 
     return call

@@ -213,6 +213,10 @@ class EmbeddingOperator(Operator):
         pool = functools.partial(self._pool, batch, pooling, self.training)
         return _Pool.apply(anchor, self, pool), pooling
 
+    @not_compiled
+    def _output(self, x: Rows) -> Any:
+        return self._vectors(x)[0]
+
     def get_extra_state(self) -> dict[str, Any] | None:
         if _tables_left_out.get():
             return None
@@ -275,9 +279,9 @@ class EmbeddingSumConcat(EmbeddingOperator):
     def _output_shape(self, batch: Batch, pooling: native.Pooling) -> tuple[int, int]:
         return len(batch), self.feature_count * self.embedding_size
 
-    @not_compiled
     def forward(self, x: Rows) -> torch.Tensor:
-        return self._vectors(x)[0]
+        vectors: torch.Tensor = self._output(x)
+        return vectors
 
 
 class EmbeddingRangeSum(EmbeddingOperator):
@@ -285,9 +289,9 @@ class EmbeddingRangeSum(EmbeddingOperator):
 
     _LAYOUT = "range"
 
-    @not_compiled
     def forward(self, x: Rows) -> torch.Tensor:
-        return self._vectors(x)[0]
+        vectors: torch.Tensor = self._output(x)
+        return vectors
 
 
 class EmbeddingLookup(EmbeddingOperator):
@@ -298,7 +302,11 @@ class EmbeddingLookup(EmbeddingOperator):
 
     _LAYOUT = "lookup"
 
-    @not_compiled
     def forward(self, x: Rows) -> tuple[torch.Tensor, torch.Tensor]:
+        vectors, offsets = self._output(x)
+        return vectors, offsets
+
+    @not_compiled
+    def _output(self, x: Rows) -> Any:
         vectors, pooling = self._vectors(x)
         return vectors, torch.from_numpy(pooling.offsets()[:-1]).to(vectors.device)

@@ -1,11 +1,14 @@
 import dataclasses
 import json
+from os.path import abspath
+from pathlib import PurePath
 
 import torch
 
 from tidemill._engine import Error, native
-from tidemill.data import Data, to_dataset
+from tidemill.data import Data, Path, path_text, to_dataset
 from tidemill.networks.batch import names_for
+from tidemill.networks.onnx_export import require_exporter
 from tidemill.networks.ownership import fitting
 from tidemill.networks.settings import Settings
 from tidemill.networks.torch_model import PyTorchModel
@@ -17,10 +20,9 @@ class PyTorchEstimator(Settings):
     """Trains `module` in place on one machine, from `model_in_path` if that is given."""
 
     def fit(self, dataset: Data) -> PyTorchModel:
-        """One run over paths, or an Arrow, pandas or Polars table. Saves to `model_out_path`."""
+        """One run over paths, or an Arrow, pandas or Polars table. Saves and exports if asked."""
         self.__post_init__()
-        if self.model_export_path is not None:
-            raise Error("this version cannot export; leave out model_export_path")
+        self._check_export()
         loss = self.loss_function
         if (
             isinstance(loss, torch.nn.BCEWithLogitsLoss)
@@ -65,4 +67,27 @@ class PyTorchEstimator(Settings):
         model = PyTorchModel(**settings)
         model.model_in_path = self.model_in_path
         model.report = json.loads(report)
+        if self.model_export_path is not None:
+            self._export(model, self.model_export_path, dataset if data.repeatable else None)
         return model
+
+    def _check_export(self) -> None:
+        """What can be known before hours are spent on training."""
+        if self.model_export_path is None:
+            return
+        require_exporter()
+        path = path_text(self.model_export_path)
+        native.check_export_destination(path)
+        if self.model_version is not None:
+            native.check_version(str(self.model_version))
+        out = self.model_out_path
+        if out is not None and PurePath(abspath(path_text(out))).is_relative_to(abspath(path)):
+            raise Error("model_export_path needs a folder of its own, without model_out_path in it")
+
+    def _export(self, model: PyTorchModel, path: Path, sample: Data | None) -> None:
+        try:
+            version, quiet = self.model_version, self.quiet
+            model.export(path, sample=sample, version=version, threads=self.threads, quiet=quiet)
+        except Error as error:
+            saved = "" if self.model_out_path is None else " and saved"
+            raise Error(f"{error} (the module was trained{saved})") from error.__cause__

@@ -63,7 +63,8 @@ class Normalization(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if x.shape[-1] != self.num_features:
             raise Error(f"Normalization({self.num_features}) was given the shape {list(x.shape)}")
-        if x.dim() == 2 and len(x) and is_engine_ready(x) and is_engine_ready(self.weight):
+        fusable = x.dim() == 2 and not torch.compiler.is_exporting()
+        if fusable and len(x) and is_engine_ready(x) and is_engine_ready(self.weight):
             out: torch.Tensor = _Fused.apply(x, self.weight, self.bias, self)
         else:
             scale = self.weight * torch.rsqrt(self.running_var + self.eps)

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import torch
 
 from tidemill._engine import Error, native
-from tidemill.networks import ready, stored_tensors
+from tidemill.networks import onnx_export, ready, stored_tensors
 from tidemill.networks.batch import Batch
 from tidemill.networks.dense_updates import DenseUpdates, UpdaterState, initialize_dense
 from tidemill.networks.embeddings import embeddings_of
@@ -169,6 +169,10 @@ class Runner:
             return json.dumps({"class": type(module).__name__})
         assert isinstance(module, ready.ReadyModule)
         return json.dumps(module.recipe())
+
+    def to_onnx(self) -> bytes:
+        with self._scoring:
+            return onnx_export.to_onnx(self._module)
 
 
 def move_to(module: torch.nn.Module, device: str | torch.device | None) -> None:

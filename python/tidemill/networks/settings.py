@@ -52,9 +52,10 @@ class Settings:
     metric_update_interval: int | None = None
     quiet: bool = False
 
-    # For Spark and for publishing, which a run on one machine only hands on.
+    # For Spark. A run on one machine only hands them on.
     worker_count: int = 1
     server_count: int = 1
+
     model_export_path: Path | None = None
     model_version: str | None = None
     experiment_name: str | None = None

@@ -1,10 +1,12 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+import tempfile
+from typing import TYPE_CHECKING, Any, Unpack
 
-from tidemill._engine import native
+from tidemill._engine import Error, native
 from tidemill.data import Data, Path, path_text, to_dataset
+from tidemill.serving import registry
 from tidemill.training.maker import Maker
 from tidemill.training.options import SchemaLines, filled, schema_text
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A trained model, from `train` or `load`. Several threads may score with it at once."""
+    """A trained model or an export, from `train` or `load`. Several threads may score with it at once."""
 
     #: What `tidemill train --json` prints. None for a model that was loaded.
     report: dict[str, Any] | None = None
@@ -90,6 +92,38 @@ class Model:
         """Saves to a new or empty folder, or replaces the model in one."""
         self._engine.save(path_text(path))
 
+    def export(
+        self,
+        path: Path,
+        *,
+        bits: int = 32,
+        version: str | int | None = None,
+        sample: Data | None = None,
+        tolerance: float | None = None,
+        threads: int | None = None,
+        quiet: bool = False,
+    ) -> dict[str, Any]:
+        """Writes the form that is served, having checked it, also on the first rows of `sample`."""
+        options = filled(
+            native.ExportOptions(), bits=bits, version=version, tolerance=tolerance, threads=threads
+        )
+        rows = None if sample is None else to_dataset(sample)
+        return dict(json.loads(native.export(self._engine, path_text(path), rows, options, quiet)))
+
+    def publish(
+        self,
+        name: str,
+        version: str | int,
+        to: Path | None = None,
+        **settings: Unpack[registry.PublishSettings],
+    ) -> dict[str, Any]:
+        """Exports and publishes in one call, to a registry that is a folder."""
+        if registry.registry_url(to).startswith("consul://"):
+            raise Error("Consul only points to an export: call export(path), then tm.publish(path)")
+        with tempfile.TemporaryDirectory(prefix="tidemill-") as folder:
+            self.export(folder, version=version, quiet=settings.get("quiet", False))
+            return registry.publish(folder, name, version, to, **settings)
+
     def __repr__(self) -> str:
         facts = self.inspect()
         return (
@@ -109,7 +143,7 @@ def model_of(engine: native.Model, maker: Maker, report: dict[str, Any] | None =
 
 
 def load(path: Path, module: torch.nn.Module | None = None) -> Model:
-    """Reads and verifies the model in a folder or at a URL. No code is run.
+    """Reads and verifies the model or export in a folder or at a URL. No code is run.
 
     A model that was trained from a module of your own is loaded into `module`.
     """

@@ -19,9 +19,8 @@ def _converted(name: str, value: object) -> object:
     if name in ("out", "from_") and isinstance(value, str | os.PathLike):
         return path_text(value)
     # pandas numbers the columns of a file without a header.
-    return (
-        str(value) if name in ("label", "weight", "by", "group") and type(value) is int else value
-    )
+    numbered = name in ("label", "weight", "by", "group", "version")
+    return str(value) if numbered and type(value) is int else value
 
 
 def filled(options: Options, **values: object) -> Options:

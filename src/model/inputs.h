@@ -37,6 +37,9 @@ struct KeyedRows {
   std::vector<std::vector<double>> numbers;
   // Empty for rows without labels.
   Targets targets;
+
+  // Without the targets.
+  KeyedRows slice(uint32_t first, uint32_t count) const;
 };
 
 // Thread-safe.
@@ -44,8 +47,10 @@ class InputReader {
  public:
   explicit InputReader(const Inputs& inputs);
 
-  // Reads `count` rows from row `first` on, and leaves the targets alone. Throws RowError.
-  void read(const io::Batch& batch, int64_t first, int64_t count, KeyedRows& rows) const;
+  // Both leave the targets alone, and throw as Keyer::key() does.
+  void read(const io::Batch& batch, KeyedRows& rows) const;
+  void read(int64_t count, const sparse::ColumnFinder& find, size_t most_keys,
+            KeyedRows& rows) const;
 
  private:
   std::vector<sparse::Keyer> keyers_;

@@ -1,4 +1,6 @@
-#include "model/network_inputs.h"
+#include "model/inputs.h"
+
+#include <arrow/array/array_base.h>
 
 #include <arrow/array/array_base.h>
 
@@ -18,7 +20,8 @@ void read_cast(const Cast& cast, int64_t rows, const sparse::ColumnFinder& find,
   numbers.assign(rows * width, cast.missing);
   for (size_t c = 0; c < width; ++c) {
     const std::string& column = cast.columns[c];
-    const sparse::Cells cells(find(column), column);
+    const std::shared_ptr<arrow::Array> array = find(column);
+    const sparse::Cells cells(array, column);
     if (cells.from_lists()) fail("Cast reads numbers, but column {} holds lists", quote(column));
     cells.for_each([&]<class Value>(uint32_t row, Value value) {
       const auto refuse = [&](std::string_view text) {
@@ -35,6 +38,7 @@ void read_cast(const Cast& cast, int64_t rows, const sparse::ColumnFinder& find,
       }
       if (!std::isnan(number)) numbers[row * width + c] = number;
     });
+    for (int64_t row = array->length(); row < rows; ++row) numbers[row * width + c] = numbers[c];
   }
 }
 
@@ -59,23 +63,38 @@ std::vector<std::string> Inputs::columns() const {
   return names;
 }
 
+KeyedRows KeyedRows::slice(uint32_t first, uint32_t count) const {
+  KeyedRows part{.size = count};
+  for (const sparse::KeyBatch& batch : keys) {
+    auto& features = part.keys.emplace_back(sparse::KeyBatch{count}).features;
+    features.reserve(batch.features.size());
+    for (const sparse::FeatureKeys& feature : batch.features) {
+      features.push_back(feature.slice(first, count));
+      // These are only ever summed.
+      if (first == 0) features.back().capped_rows = feature.capped_rows;
+    }
+  }
+  for (const std::vector<double>& all : numbers) {
+    const size_t width = all.size() / size;
+    part.numbers.emplace_back(all.data() + first * width, all.data() + (first + count) * width);
+  }
+  return part;
+}
+
 InputReader::InputReader(const Inputs& inputs)
     : keyers_(inputs.schemas.begin(), inputs.schemas.end()), casts_(inputs.casts) {}
 
-void InputReader::read(const io::Batch& batch, int64_t first, int64_t count,
+void InputReader::read(const io::Batch& batch, KeyedRows& rows) const {
+  read(batch.size(), [&](const std::string& name) { return batch.column(name); }, SIZE_MAX, rows);
+}
+
+void InputReader::read(int64_t count, const sparse::ColumnFinder& find, size_t most_keys,
                        KeyedRows& rows) const {
-  const auto find = [&](const std::string& name) {
-    return count == batch.size() ? batch.column(name) : batch.column(name)->Slice(first, count);
-  };
   rows.size = static_cast<uint32_t>(count);
   rows.keys.resize(keyers_.size());
   rows.numbers.resize(casts_.size());
-  try {
-    for (size_t i = 0; i < keyers_.size(); ++i) keyers_[i].key(count, find, rows.keys[i]);
-    for (size_t i = 0; i < casts_.size(); ++i) read_cast(casts_[i], count, find, rows.numbers[i]);
-  } catch (const RowError& error) {
-    throw RowError(first + error.row(), error.what());
-  }
+  for (size_t i = 0; i < keyers_.size(); ++i) keyers_[i].key(count, find, rows.keys[i], most_keys);
+  for (size_t i = 0; i < casts_.size(); ++i) read_cast(casts_[i], count, find, rows.numbers[i]);
 }
 
 }  // namespace tidemill::model

@@ -1,4 +1,4 @@
-#include "model/model.h"
+#include "model/predictor.h"
 
 #include <algorithm>
 #include <set>
@@ -13,21 +13,21 @@ uint64_t History::rows_read() const {
   return rows;
 }
 
-std::vector<TableFeature> Model::features() const {
+std::vector<TableFeature> Predictor::features() const {
   std::vector<TableFeature> all;
-  for (const NamedTable& named : tables()) {
+  for (const ScoredTable& named : scored_tables()) {
     const std::vector<uint32_t> spaces = named.schema->spaces();
     for (size_t f = 0; f < spaces.size(); ++f) {
-      all.push_back({named.name, &named.schema->features[f], &named.table->space(spaces[f])});
+      all.push_back({named.name, &named.schema->features[f], named.rows->size_of(spaces[f])});
     }
   }
   return all;
 }
 
-sparse::Schema Model::merged_schema() const {
+sparse::Schema Predictor::merged_schema() const {
   sparse::Schema merged;
   std::set<std::string> earlier;
-  for (const NamedTable& named : tables()) {
+  for (const ScoredTable& named : scored_tables()) {
     for (const sparse::Feature& feature : named.schema->features) {
       if (!earlier.contains(feature.name())) merged.features.push_back(feature);
     }
@@ -39,12 +39,9 @@ sparse::Schema Model::merged_schema() const {
   return merged;
 }
 
-sparse::Space::Counts Model::counts() const {
-  sparse::Space::Counts total;
-  for (const NamedTable& named : tables()) {
-    total.keys += named.table->counts().keys;
-    total.waiting += named.table->counts().waiting;
-  }
+sparse::SpaceSize Predictor::size() const {
+  sparse::SpaceSize total;
+  for (const ScoredTable& named : scored_tables()) total += named.rows->total_size();
   return total;
 }
 

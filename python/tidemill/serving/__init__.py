@@ -1,0 +1,1 @@
+"""Registries, and a client for the server."""

@@ -1,0 +1,1 @@
+tidemill_part(registry tidemill_net tidemill_model)

@@ -1,0 +1,27 @@
+#include "registry/store.h"
+
+#include "base/environment.h"
+#include "base/error.h"
+
+namespace tidemill::registry {
+
+std::unique_ptr<Store> Store::open(const std::string& url) {
+  constexpr std::string_view kConsul = "consul://";
+  if (url.starts_with(kConsul)) return open_consul_store(url.substr(kConsul.size()));
+  if (url.starts_with("http://") || url.starts_with("https://")) {
+    fail("a registry is a folder or consul://host:port/prefix, and not an HTTP URL");
+  }
+  return open_folder_store(io::Location(url));
+}
+
+model::Generation Store::generation_of(const std::string& name, const Release& release) const {
+  const io::Location folder = folder_of(name, release);
+  return release.checksum.empty() ? model::Generation(folder)
+                                  : model::Generation::with_checksum(folder, release.checksum);
+}
+
+std::string default_registry(const std::optional<std::string>& home) {
+  return home.value_or(environment("TIDEMILL_HOME").value_or(".tidemill")) + "/registry";
+}
+
+}  // namespace tidemill::registry
