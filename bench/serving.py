@@ -76,15 +76,22 @@ def _ours(export, *options):
     return _running([TIDEMILL, "serve", export, "--quiet", *options])
 
 
-def _fastapi(weights, workers):
-    command = [sys.executable, "-m", "uvicorn", "fastapi_server:app", "--app-dir", PROGRAMS]
+def _fastapi(weights, workers, app="app"):
+    command = [sys.executable, "-m", "uvicorn", f"fastapi_server:{app}", "--app-dir", PROGRAMS]
     command += ["--loop", "uvloop", "--http", "httptools", "--workers", workers]
     command += ["--no-access-log", "--log-level", "error", "--no-proxy-headers"]
     return _running(command, MODEL=str(weights), OMP_NUM_THREADS="1")
 
 
 def _load(url, task, bodies, connections):
-    command = ["wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", PROGRAMS / "load.lua"]
+    command = [
+        "wrk",
+        f"-t{min(connections, 2)}",
+        f"-c{connections}",
+        f"-d{SECONDS}s",
+        "-s",
+        PROGRAMS / "load.lua",
+    ]
     output = run([*command, f"{url}/v1/models/default/{task}", "--", bodies])
     figures = json.loads(output.splitlines()[-1])
     if figures["errors"]:
@@ -103,6 +110,9 @@ def _verdict(met, target):
 def single_rows(settings: Settings) -> bool:
     rows = _new_rows(20_000)
     bodies = _write_bodies(settings, ({"rows": [row]} for row in rows))
+    # With nothing to score, what is left is the cost of the kernel, of HTTP and of wrk.
+    empty = settings.folder / "empty.jsonl"
+    empty.write_text('{"rows":[]}\n')
     weights, log = settings.folder / "weights.pickle", settings.folder / "log"
     agree = True
     for name in list(MODELS)[:2]:
@@ -113,14 +123,18 @@ def single_rows(settings: Settings) -> bool:
             servers = {
                 "Tidemill": _ours(export),
                 "Tidemill, with --log": _ours(export, "--log", log, "--log-interval", 1),
+                "Tidemill, no rows": _ours(export),
                 "FastAPI, 1 worker": _fastapi(weights, 1),
                 "FastAPI, 2 workers": _fastapi(weights, 2),
+                "FastAPI, usual style": _fastapi(weights, 1, "usual_app"),
             }
             urls = {who: stack.enter_context(server) for who, server in servers.items()}
             rounds = {who: [] for who in urls}
             for _ in range(settings.rounds + 1):
                 for who, url in urls.items():
-                    rounds[who].append(_load(url, "score", bodies, 64))
+                    rounds[who].append(
+                        _load(url, "score", empty if "no rows" in who else bodies, 64)
+                    )
                     # For the log's last file.
                     time.sleep(1.5 if "--log" in who else 0)
             for url in urls.values():

@@ -1,5 +1,6 @@
 """The same model behind FastAPI, as fast as Python readily goes: no validation, orjson, a dict from
-value to row, NumPy for the FM, and ONNX Runtime for dense layers.
+value to row, NumPy for the FM, and ONNX Runtime for dense layers. `usual_app` has the same
+scoring behind a handler in the style of FastAPI's tutorial.
 """
 
 import os
@@ -9,6 +10,7 @@ import numpy as np
 import onnxruntime
 import orjson
 from fastapi import FastAPI, Request, Response
+from pydantic import BaseModel
 
 with open(os.environ["MODEL"], "rb") as file:
     vocabularies, tables, bias, graph = pickle.load(file)
@@ -19,7 +21,7 @@ if graph:
 else:
     linear, factors = tables[""][:, 0], tables[""][:, 1:].copy()
     alone = linear - (factors * factors).sum(1) / 2
-app = FastAPI()
+app, usual_app = FastAPI(), FastAPI()
 
 
 def score_row(row):
@@ -38,3 +40,12 @@ def score_row(row):
 async def score(request: Request):
     scores = [score_row(row) for row in orjson.loads(await request.body())["rows"]]
     return Response(orjson.dumps({"scores": scores, "version": "1"}), media_type="application/json")
+
+
+class Body(BaseModel):
+    rows: list[dict[str, str | int | None]]
+
+
+@usual_app.post("/v1/models/default/score")
+def score_as_usual(body: Body):
+    return {"scores": [score_row(row) for row in body.rows], "version": "1"}

@@ -61,6 +61,8 @@ struct ShortText {
     return {size | uint64_t{read<uint32_t>(data)} << 32, buffer | offset << 32};
   }
 
+  bool operator==(const ShortText&) const = default;
+
   template <class Word>
   static Word read(const char* data) {
     Word word = 0;

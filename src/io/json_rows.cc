@@ -1,14 +1,10 @@
 #include "io/json_rows.h"
 
-#include <arrow/array/array_binary.h>
-#include <arrow/buffer.h>
-#include <arrow/type.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
 #include <algorithm>
 
-#include "base/arrow_status.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -38,32 +34,16 @@ std::vector<std::string> JsonRows::passed_over(int64_t first) const {
 }
 
 void JsonRows::fill_from(const JsonRows& other, size_t column) {
-  const Column& source = other.columns_[column];
-  columns_[column].fill = columns_[column].view_of(source.text_of(source.views.front()));
+  columns_[column].fill = columns_[column].view_of(other.columns_[column].cells()[0]);
 }
 
-void JsonRows::make_arrays(const std::function<bool(size_t)>& chosen,
-                           arrow::ArrayVector& arrays) const {
-  static const auto kNoTexts = arrow::Buffer::FromString("");
-  // One buffer for all, since a request has more columns than rows.
-  const std::shared_ptr<arrow::Buffer> views =
-      unwrap(arrow::AllocateBuffer(std::ssize(columns_) * count_ * sizeof(ShortText)), "the rows");
-  auto* out = views->mutable_data_as<ShortText>();
-  for (size_t c = 0, first = 0; c < columns_.size(); ++c) {
-    if (!chosen(c)) continue;
-    const Column& column = columns_[c];
-    for (const ShortText view : column.views) {
-      *out++ = view.head == 0 && view.tail == kAbsent.tail ? column.fill : view;
-    }
-    out = std::fill_n(out, count_ - column.views.size(), column.fill);
-    arrow::BufferVector buffers(3);
-    buffers[1] = views;
-    buffers[2] =
-        column.long_texts.empty() ? kNoTexts : arrow::Buffer::FromString(column.long_texts);
-    arrays[c] = std::make_shared<arrow::StringViewArray>(std::make_shared<arrow::ArrayData>(
-        arrow::utf8_view(), count_, std::move(buffers), 0, first));
-    first += count_;
+TextCells JsonRows::cells(size_t number) {
+  Column& column = columns_[number];
+  if (std::exchange(column.has_gaps, false)) {
+    std::ranges::replace(column.views, kAbsent, column.fill);
   }
+  column.views.resize(count_, column.fill);
+  return column.cells();
 }
 
 void JsonRows::clear() {
@@ -73,6 +53,7 @@ void JsonRows::clear() {
     column.long_texts.clear();
     column.last_row = -1;
     column.fill = {};
+    column.has_gaps = false;
   }
   if (fields_.size() > columns_.size() + kSpareFields) {
     fields_.assign(1, {});
@@ -127,6 +108,7 @@ bool JsonRows::RawNumber(const char* text, size_t size, bool /*copy*/) {
 bool JsonRows::add_out_of_turn(Column& column, std::string_view text) {
   if (column.last_row != count_) {
     column.last_row = count_;
+    column.has_gaps = true;
     column.views.resize(count_, kAbsent);
     column.views.push_back(column.view_of(text));
   } else if (arrays_open_ == 0) {
@@ -144,7 +126,7 @@ void JsonRows::other_key(std::string_view name) {
     uint32_t guess = fields_[last_].next;
     for (int skipped = 0; skipped < 3 && guess != kNone; ++skipped) {
       guess = fields_[guess].next;
-      if (guess == kNone || fields_[guess].name != name) continue;
+      if (guess == kNone || !fields_[guess].is(name)) continue;
       last_ = field_ = guess;
       return;
     }
@@ -197,15 +179,9 @@ ShortText JsonRows::Column::long_view_of(std::string_view text) {
   return ShortText::refer(text.data(), text.size(), 0, offset);
 }
 
-std::string_view JsonRows::Column::text_of(const ShortText& view) const {
-  const auto size = static_cast<uint32_t>(view.head);
-  if (size > ShortText::kMaxSize) return std::string_view(long_texts).substr(view.tail >> 32, size);
-  return {reinterpret_cast<const char*>(&view) + sizeof size, size};
-}
-
 void JsonRows::Column::append_value(std::string_view text) {
   ShortText& view = views.back();
-  const std::string_view had = text_of(view);
+  const std::string_view had = cells()[views.size() - 1];
   if (had.size() <= ShortText::kMaxSize) {
     view = view_of(had.empty() ? text : std::string(had).append(1, '\001').append(text));
     return;

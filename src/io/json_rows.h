@@ -1,6 +1,5 @@
 #pragma once
 
-#include <arrow/type_fwd.h>
 #include <rapidjson/reader.h>
 
 #include <functional>
@@ -11,7 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "base/short_text.h"
+#include "base/text_cells.h"
 
 namespace tidemill::io {
 
@@ -48,8 +47,8 @@ class JsonRows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRows
 
   // Rows that lack the column get its value in the one row of `other`.
   void fill_from(const JsonRows& other, size_t column);
-  // Puts an array of string views in the place of each chosen column.
-  void make_arrays(const std::function<bool(size_t)>& chosen, arrow::ArrayVector& arrays) const;
+  // Once all rows have been added. Valid until clear().
+  TextCells cells(size_t column);
   // Forgets the rows, and keeps what speeds up more like them.
   void clear();
 
@@ -62,7 +61,7 @@ class JsonRows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRows
     const std::string_view name(text, size);
     // Rows nearly always list their fields in one order.
     if (const uint32_t guess = fields_[last_].next;
-        outer_names_.size() == 1 && guess != kNone && fields_[guess].name == name) {
+        outer_names_.size() == 1 && guess != kNone && fields_[guess].is(name)) {
       last_ = field_ = guess;
     } else {
       other_key(name);
@@ -86,6 +85,12 @@ class JsonRows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRows
     // The one that followed it last time.
     uint32_t next = kNone;
     int64_t last_row = -1;
+    ShortText short_name = name.size() <= ShortText::kMaxSize ? ShortText::copy(name) : kAbsent;
+
+    bool is(std::string_view other) const {
+      return other.size() <= ShortText::kMaxSize ? ShortText::copy(other) == short_name
+                                                 : other == name;
+    }
   };
 
   struct Column {
@@ -93,13 +98,15 @@ class JsonRows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRows
     std::vector<ShortText> views;
     std::string long_texts;
     int64_t last_row = -1;
+    // For the rows that lack it.
     ShortText fill;
+    bool has_gaps = false;
 
     ShortText view_of(std::string_view text) {
       return text.size() <= ShortText::kMaxSize ? ShortText::copy(text) : long_view_of(text);
     }
     ShortText long_view_of(std::string_view text);
-    std::string_view text_of(const ShortText& view) const;
+    TextCells cells() const { return {views, long_texts}; }
     void append_value(std::string_view text);
   };
 

@@ -1,5 +1,7 @@
 #include "io/json_source.h"
 
+#include <arrow/array/array_binary.h>
+#include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
@@ -37,8 +39,15 @@ Batch decode(const TextBlock& block, const std::string& name,
     }
     ++line;
   }
-  arrow::ArrayVector columns(fields.size());
-  decoder.make_arrays([](size_t) { return true; }, columns);
+  arrow::ArrayVector columns;
+  for (size_t c = 0; c < fields.size(); ++c) {
+    const TextCells cells = decoder.cells(c);
+    columns.push_back(std::make_shared<arrow::StringViewArray>(
+        arrow::utf8_view(), decoder.size(),
+        arrow::Buffer::FromString(std::string(reinterpret_cast<const char*>(cells.views.data()),
+                                              cells.views.size_bytes())),
+        arrow::BufferVector{arrow::Buffer::FromString(std::string(cells.long_texts))}));
+  }
   return {arrow::RecordBatch::Make(arrow::schema(fields), decoder.size(), columns),
           std::move(origin),
           [lines = std::move(lines)](int64_t row) { return fmt::format("line {}", lines[row]); }};

@@ -2,8 +2,6 @@
 
 #include <arrow/array/array_base.h>
 
-#include <arrow/array/array_base.h>
-
 #include <algorithm>
 #include <cmath>
 #include <set>
@@ -20,8 +18,7 @@ void read_cast(const Cast& cast, int64_t rows, const sparse::ColumnFinder& find,
   numbers.assign(rows * width, cast.missing);
   for (size_t c = 0; c < width; ++c) {
     const std::string& column = cast.columns[c];
-    const std::shared_ptr<arrow::Array> array = find(column);
-    const sparse::Cells cells(array, column);
+    const sparse::Cells cells = find(column);
     if (cells.from_lists()) fail("Cast reads numbers, but column {} holds lists", quote(column));
     cells.for_each([&]<class Value>(uint32_t row, Value value) {
       const auto refuse = [&](std::string_view text) {
@@ -38,7 +35,8 @@ void read_cast(const Cast& cast, int64_t rows, const sparse::ColumnFinder& find,
       }
       if (!std::isnan(number)) numbers[row * width + c] = number;
     });
-    for (int64_t row = array->length(); row < rows; ++row) numbers[row * width + c] = numbers[c];
+    for (auto row = static_cast<int64_t>(cells.row_count()); row < rows; ++row)
+      numbers[row * width + c] = numbers[c];
   }
 }
 
@@ -85,7 +83,10 @@ InputReader::InputReader(const Inputs& inputs)
     : keyers_(inputs.schemas.begin(), inputs.schemas.end()), casts_(inputs.casts) {}
 
 void InputReader::read(const io::Batch& batch, KeyedRows& rows) const {
-  read(batch.size(), [&](const std::string& name) { return batch.column(name); }, SIZE_MAX, rows);
+  read(
+      batch.size(),
+      [&](const std::string& name) { return sparse::Cells(batch.column(name), name); }, SIZE_MAX,
+      rows);
 }
 
 void InputReader::read(int64_t count, const sparse::ColumnFinder& find, size_t most_keys,

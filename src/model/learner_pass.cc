@@ -64,7 +64,9 @@ class LearnerPass {
       if (model_.leveller.rows >= kRowsInStrictOrder) window = window_;
       kept = choose_rows(w);
     });
-    keyer_.key(batch.size(), [&](const std::string& name) { return batch.column(name); }, w.keys);
+    keyer_.key(
+        batch.size(),
+        [&](const std::string& name) { return sparse::Cells(batch.column(name), name); }, w.keys);
     if (std::cmp_less(kept, batch.size())) sparse::drop_weightless_rows(w.targets.weights, w.keys);
 
     sparse::Table::Lease lease;

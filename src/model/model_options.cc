@@ -54,7 +54,11 @@ float keys_per_row(const sparse::Schema& schema, const io::Lookahead& data) {
     const int64_t count = std::min(batch.size(), kRows - rows);
     if (count == 0) continue;
     keyer.key(
-        count, [&](const std::string& name) { return batch.column(name)->Slice(0, count); }, keys);
+        count,
+        [&](const std::string& name) {
+          return sparse::Cells(batch.column(name)->Slice(0, count), name);
+        },
+        keys);
     for (const sparse::FeatureKeys& feature : keys.features) total += feature.size();
     rows += count;
   }

@@ -1,6 +1,5 @@
 #include "serve/log_table.h"
 
-#include <arrow/array/array_binary.h>
 #include <arrow/record_batch.h>
 
 #include "base/arrow_status.h"
@@ -12,14 +11,14 @@ namespace {
 
 constexpr std::string_view kContext = "the log";
 
-void add_cells(const arrow::StringViewArray& cells, int64_t rows, arrow::StringBuilder& out) {
-  const int64_t step = cells.length() == rows ? 1 : 0;
+void add_cells(TextCells cells, int64_t rows, arrow::StringBuilder& out) {
+  const int64_t step = std::cmp_equal(cells.size(), rows) ? 1 : 0;
   int64_t bytes = 0;
-  for (int64_t row = 0; row < rows; ++row) bytes += std::ssize(cells.GetView(row * step));
+  for (int64_t row = 0; row < rows; ++row) bytes += std::ssize(cells[row * step]);
   check(out.Reserve(rows), kContext);
   check(out.ReserveData(bytes), kContext);
   for (int64_t row = 0; row < rows; ++row) {
-    const std::string_view text = cells.GetView(row * step);
+    const std::string_view text = cells[row * step];
     // An escape in JSON can spell half a character, which no reader of Parquet would accept.
     const bool usable =
         !text.empty() && (text.find('\xED') == std::string_view::npos || is_utf8(text));
@@ -48,7 +47,7 @@ void LogTable::add(const ScoredRows& rows, int64_t unix_microseconds) {
     }
   }
   for (size_t c = 0; c < columns_.size(); ++c) {
-    add_cells(static_cast<const arrow::StringViewArray&>(*rows.columns[c]), count, features_[c]);
+    add_cells(rows.columns[c], count, features_[c]);
   }
 }
 

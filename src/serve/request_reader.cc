@@ -30,8 +30,8 @@ class Envelope : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Envelope
     }
     if (member_ != kContext && !in_list_) refuse();
     if (in_list_ && ++request.count > most_rows_) {
-      throw TooManyRows(fmt::format("the request has more than the limit of {} {}",
-                                    format_count(most_rows_), list_name(task_)));
+      throw TooLarge(fmt::format("the request has more than the limit of {} {}",
+                                 format_count(most_rows_), list_name(task_)));
     }
     row_ = in_list_ ? &rows_ : &context_;
     return row_->StartObject();
@@ -185,15 +185,21 @@ Request RequestReader::add(Task task, std::string_view body, int64_t most_rows) 
   return request;
 }
 
-arrow::ArrayVector RequestReader::columns() {
-  const auto shared = [&](size_t c) { return only_in_context(c); };
-  arrow::ArrayVector arrays(columns_.names().size());
-  for (size_t c = 0; c < arrays.size(); ++c) {
-    if (context_.has(c) && rows_.has(c)) rows_.fill_from(context_, c);
+std::span<const TextCells> RequestReader::columns(size_t most_bytes) {
+  size_t filled = 0;
+  cells_.resize(columns_.names().size());
+  for (size_t c = 0; c < cells_.size(); ++c) {
+    if (context_.has(c) && rows_.has(c)) {
+      filled += context_.cells(c).long_texts.size() * rows_.size();
+      if (filled > most_bytes) {
+        throw TooLarge(fmt::format("the context's {} is too long to repeat for each candidate",
+                                   quote(columns_.names()[c])));
+      }
+      rows_.fill_from(context_, c);
+    }
+    cells_[c] = only_in_context(c) ? context_.cells(c) : rows_.cells(c);
   }
-  if (context_.size() > 0) context_.make_arrays(shared, arrays);
-  rows_.make_arrays(std::not_fn(shared), arrays);
-  return arrays;
+  return cells_;
 }
 
 }  // namespace tidemill::serve

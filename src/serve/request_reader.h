@@ -28,7 +28,7 @@ class Columns {
 
 enum class Task : uint8_t { kScore, kRank };
 
-class TooManyRows : public Error {
+class TooLarge : public Error {
  public:
   using Error::Error;
 };
@@ -48,14 +48,16 @@ class RequestReader {
   explicit RequestReader(const Columns& columns);
 
   void clear();
-  // Any number of requests to score may be added, or one to rank. Throws TooManyRows, or Error for
+  // Any number of requests to score may be added, or one to rank. Throws TooLarge, or Error for
   // a body at fault, after which it must be cleared.
   Request add(Task task, std::string_view body, int64_t most_rows);
 
   int64_t size() const { return rows_.size(); }
   bool only_in_context(size_t column) const { return context_.has(column) && !rows_.has(column); }
   // A column that only the context has is that one row.
-  arrow::ArrayVector columns();
+  // They are valid until clear(). Throws TooLarge if the rows would be given more than `most_bytes`
+  // of the context's text.
+  std::span<const TextCells> columns(size_t most_bytes);
 
   // "rows[2]" or "candidates[2]".
   static std::string describe(Task task, int64_t row);
@@ -66,6 +68,7 @@ class RequestReader {
   io::JsonRows context_;
   rapidjson::Reader parser_;
   std::string text_;
+  std::vector<TextCells> cells_;
 };
 
 }  // namespace tidemill::serve

@@ -1,7 +1,5 @@
 #include "serve/score_log.h"
 
-#include <arrow/array/array_base.h>
-#include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <spdlog/spdlog.h>
 
@@ -33,15 +31,47 @@ uint64_t table_bytes(const ScoredRows& rows) {
   uint64_t bytes = count * (32 + rows.model->version.size());
   for (const ScoredRows::Request& request : rows.requests)
     bytes += request.rows * request.id.size();
-  for (const auto& column : rows.columns) {
-    const uint64_t long_texts = column->data()->buffers[2]->size();
-    bytes += 16 * count + long_texts * (std::cmp_equal(column->length(), count) ? 1 : count);
+  for (const TextCells& column : rows.columns) {
+    bytes += sizeof(TextCells) + sizeof(ShortText) * count;
+    for (size_t row = 0; !column.long_texts.empty() && row < column.size(); ++row) {
+      bytes += column[row].size() * (column.size() == count ? 1 : count);
+    }
   }
   return bytes;
 }
 
-// In the queue, a few rows take far more than their text.
-uint64_t queue_overhead(const ScoredRows& rows) { return 400 * rows.columns.size(); }
+// Columns that outlive the request. Moving it leaves them where they are.
+class CopiedColumns {
+ public:
+  explicit CopiedColumns(std::span<const TextCells> columns)
+      : columns_(columns.begin(), columns.end()) {
+    size_t views = 0;
+    size_t bytes = 0;
+    for (const TextCells& column : columns) {
+      views += column.size();
+      bytes += column.long_texts.size();
+    }
+    views_.resize(views);
+    long_texts_.resize(bytes);
+    ShortText* view = views_.data();
+    char* text = long_texts_.data();
+    for (TextCells& column : columns_) {
+      const TextCells copy = {{view, column.size()}, {text, column.long_texts.size()}};
+      view = std::ranges::copy(column.views, view).out;
+      text = std::ranges::copy(column.long_texts, text).out;
+      column = copy;
+    }
+  }
+
+  CopiedColumns(CopiedColumns&&) = default;
+
+  std::span<const TextCells> get() const { return columns_; }
+
+ private:
+  std::vector<TextCells> columns_;
+  std::vector<ShortText> views_;
+  std::vector<char> long_texts_;
+};
 
 }  // namespace
 
@@ -55,16 +85,17 @@ class ScoreLog::Writer {
   void add(ScoredRows rows) {
     if (rows.scores.empty()) return;
     const uint64_t bytes = table_bytes(rows);
-    const uint64_t held = bytes + queue_overhead(rows);
+    CopiedColumns columns(rows.columns);
+    rows.columns = columns.get();
     const auto now = std::chrono::duration_cast<std::chrono::microseconds>(
         std::chrono::system_clock::now().time_since_epoch());
     const std::scoped_lock lock(mutex_);
-    if (bytes_ + held > kMaxBytes) {
+    if (bytes_ + bytes > kMaxBytes) {
       dropped_ += rows.scores.size();
       return;
     }
-    bytes_ += held;
-    queue_.push_back({std::move(rows), now.count(), bytes});
+    bytes_ += bytes;
+    queue_.push_back({std::move(rows), std::move(columns), now.count(), bytes});
   }
 
   void close() {
@@ -92,6 +123,7 @@ class ScoreLog::Writer {
  private:
   struct Queued {
     ScoredRows rows;
+    CopiedColumns columns;
     int64_t time;
     uint64_t bytes;
   };
@@ -121,7 +153,6 @@ class ScoreLog::Writer {
   void gather() {
     std::unique_lock lock(mutex_);
     const std::vector<Queued> queued = std::exchange(queue_, {});
-    for (const Queued& each : queued) bytes_ -= queue_overhead(each.rows);
     const uint64_t dropped = dropped_;
     lock.unlock();
     if (dropped > dropped_when_told_ && Clock::now() >= next_telling_) {

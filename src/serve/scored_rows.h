@@ -1,10 +1,10 @@
 #pragma once
 
-#include <arrow/type_fwd.h>
-
 #include <memory>
 #include <string>
 #include <vector>
+
+#include "base/text_cells.h"
 
 namespace tidemill::serve {
 
@@ -22,8 +22,8 @@ struct ScoredRows {
   };
 
   std::shared_ptr<const LoggedModel> model;
-  // String views. One of a single row stands for all.
-  arrow::ArrayVector columns;
+  // One of a single row stands for all.
+  std::span<const TextCells> columns;
   std::vector<float> scores;
   // The rows that a ranking returned, best first.
   std::vector<uint32_t> ranking;

@@ -7,6 +7,7 @@
 #include "base/times.h"
 #include "model/exported_model.h"
 #include "serve/answers.h"
+#include "sparse/cells.h"
 
 namespace tidemill::serve {
 
@@ -34,18 +35,19 @@ std::vector<net::Reply> ServedModel::answer(Task task, std::span<net::Exchange* 
   Worker& worker = workers_[thread];
   const int64_t most_rows = std::min<int64_t>(limits.rows, limits.values / columns_.names().size());
   std::vector<Request> requests;
+  ScoredRows scored{logged_};
   worker.reader.clear();
   try {
     taken = 0;
     do {
       requests.push_back(worker.reader.add(task, exchanges[taken++]->body(), most_rows));
     } while (task == Task::kScore && taken < exchanges.size() && worker.reader.size() < kGoodBatch);
-  } catch (const TooManyRows& error) {
+    scored.columns = worker.reader.columns(limits.values * sizeof(ShortText));
+  } catch (const TooLarge& error) {
     throw net::HttpError(413, error.what());
   } catch (const Error& error) {
     throw net::HttpError(400, error.what());
   }
-  ScoredRows scored{logged_, worker.reader.columns()};
   scored.scores = score(task, worker, scored.columns, limits.values);
 
   std::vector<net::Reply> replies;
@@ -64,7 +66,7 @@ std::vector<net::Reply> ServedModel::answer(Task task, std::span<net::Exchange* 
   return replies;
 }
 
-std::vector<float> ServedModel::score(Task task, Worker& worker, const arrow::ArrayVector& columns,
+std::vector<float> ServedModel::score(Task task, Worker& worker, std::span<const TextCells> columns,
                                       size_t most_keys) const {
   if (worker.reader.size() == 0) return {};
   // Columns are mostly asked for in their own order.
@@ -73,7 +75,7 @@ std::vector<float> ServedModel::score(Task task, Worker& worker, const arrow::Ar
     if (next == columns.size() || columns_.names()[next] != name) {
       next = columns_.find(name).value_or(0);
     }
-    return columns[next++];
+    return sparse::Cells(columns[next++]);
   };
   std::vector<float> scores;
   try {

@@ -53,7 +53,7 @@ class ServedModel {
     uint64_t requests_with_ignored_fields = 0;
   };
 
-  std::vector<float> score(Task task, Worker& worker, const arrow::ArrayVector& columns,
+  std::vector<float> score(Task task, Worker& worker, std::span<const TextCells> columns,
                            size_t most_keys) const;
 
   std::string name_;

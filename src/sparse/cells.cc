@@ -98,7 +98,8 @@ std::optional<double> to_number_or_flag(std::string_view text) {
   return std::nullopt;
 }
 
-Cells::Cells(std::shared_ptr<arrow::Array> column, std::string_view name) {
+Cells::Cells(std::shared_ptr<arrow::Array> column, std::string_view name)
+    : row_count_(column->length()) {
   while (!values_) {
     switch (column->type_id()) {
       case Type::EXTENSION:
@@ -131,11 +132,13 @@ Cells::Cells(std::shared_ptr<arrow::Array> column, std::string_view name) {
 arrow::Type::type Cells::type() const { return values_->type->id(); }
 
 const ShortText* Cells::views() const {
+  if (!values_) return texts_.views.data();
   const bool usable = direct_ && arrow::is_binary_view_like(type()) && values_->GetNullCount() == 0;
   return usable ? values_->GetValues<ShortText>(1) : nullptr;
 }
 
 bool Cells::ignore_nulls() {
+  if (!values_) return false;
   const bool safe = arrow::is_numeric(type()) || arrow::is_binary_view_like(type());
   if (!direct_ || !safe || values_->GetNullCount() == 0) return false;
   values_ = values_->Copy();

@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "base/short_text.h"
+#include "base/text_cells.h"
 
 namespace tidemill::sparse {
 
@@ -43,9 +43,11 @@ class Cells {
  public:
   // `name` is for errors.
   Cells(std::shared_ptr<arrow::Array> column, std::string_view name);
+  explicit Cells(TextCells texts) : texts_(texts), row_count_(texts.size()) {}
 
+  size_t row_count() const { return row_count_; }
   // How many values there are, nulls included.
-  size_t size() const { return direct_ ? values_->length : rows_.size(); }
+  size_t size() const { return direct_ ? row_count_ : rows_.size(); }
   bool from_lists() const { return from_lists_; }
   bool from_times() const { return from_times_; }
 
@@ -85,6 +87,9 @@ class Cells {
   void each_view(Visit& visit) const;
   arrow::Type::type type() const;
 
+  // The values are these, unless there are `values_`.
+  TextCells texts_;
+  size_t row_count_;
   std::shared_ptr<arrow::ArrayData> values_;
   // Unless direct, value i is values_[picks_[i]] and belongs to rows_[i].
   bool direct_ = true;

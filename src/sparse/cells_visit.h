@@ -71,6 +71,13 @@ void Cells::each_view(Visit& visit) const {
 
 template <class Visit>
 void Cells::for_each(Visit&& visit) const {
+  if (!values_) {
+    for (uint32_t row = 0; row < texts_.size(); ++row) {
+      const std::string_view text = texts_[row];
+      visit(row, RawText{text.data(), static_cast<uint32_t>(text.size()), true});
+    }
+    return;
+  }
   switch (type()) {
     case arrow::Type::STRING_VIEW:
     case arrow::Type::BINARY_VIEW:

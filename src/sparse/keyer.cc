@@ -114,10 +114,9 @@ void Keyer::key(int64_t rows, const ColumnFinder& find, KeyBatch& out, size_t mo
   };
 
   for (const KeyedField& field : fields_) {
-    std::shared_ptr<arrow::Array> column = find(field.column);
-    const int64_t length = column->length();
+    Cells cells = find(field.column);
+    const auto length = static_cast<int64_t>(cells.row_count());
     shared[field.slot] = length != rows ? 1 : 0;
-    Cells cells(std::move(column), field.column);
     if (!separator_.empty()) cells = Cells(split_at(separator_, cells, length), field.column);
     if (field.numeric) {
       key_buckets(cells, field.seed, field.column, at(field.slot));

@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "base/error.h"
+#include "sparse/cells.h"
 #include "sparse/keys.h"
 #include "sparse/schema.h"
 
 namespace tidemill::sparse {
 
 // A column with one row stands for all rows, and is keyed once.
-using ColumnFinder = std::function<std::shared_ptr<arrow::Array>(const std::string& name)>;
+using ColumnFinder = std::function<Cells(const std::string& name)>;
 
 class TooManyKeys : public Error {
  public:

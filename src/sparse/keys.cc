@@ -98,6 +98,7 @@ ShortText short_text(Float number) {
 
 // One for each value of `cells`.
 [[gnu::flatten]] std::span<const ShortText> short_texts(const Cells& cells) {
+  if (const ShortText* const views = cells.views()) return {views, cells.size()};
   thread_local std::vector<ShortText> copies;
   copies.resize(std::max(copies.size(), cells.size()));
   Cells slots = cells;

@@ -15,3 +15,9 @@ foreach(source ${sources})
   add_test(NAME ${name} COMMAND ${name} -seed=1 -max_len=1024 -max_total_time=${FUZZ_SECONDS}
     -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.dict)
 endforeach()
+# Linking its part would build nearly everything once more.
+target_sources(request_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/serve/request_reader.cc)
+if(TIDEMILL_SANITIZE)
+  target_compile_options(request_fuzzer PRIVATE
+    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer-ignore.txt)
+endif()

@@ -134,6 +134,12 @@ BAD_BODIES = [
         413,
         "values and crosses",
     ),
+    (
+        RANK,
+        {"context": {"user": "u" * 100_000}, "candidates": [ROW, *[{}] * 9000]},
+        413,
+        "too long",
+    ),
     (RANK, {"context": {"price": "cheap"}, "candidates": [{}]}, 400, "context: column 'price'"),
     (RANK, {"context": [], "candidates": []}, 400, "context must be an object"),
     (RANK, {"candidates": [], "top": 0}, 400, "top must be"),
