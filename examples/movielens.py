@@ -38,7 +38,9 @@ def main(folder: Path) -> None:
     tidemill(folder, "evaluate model test.csv --group userId --baseline first")
     tidemill(folder, "predict model test.csv --keep userId,movieId --out scores.csv")
     tidemill(folder, "inspect model")
-    print(f"\nThe data, models and scores are in {folder}")
+    tidemill(folder, "export model --out export")
+    print(f"\nTo rank films over HTTP: tidemill serve {folder / 'export'}")
+    print(f"The data, models and scores are in {folder}")
 
 
 if __name__ == "__main__":

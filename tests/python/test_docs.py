@@ -14,7 +14,7 @@ WITH_PYTORCH = [
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/training.md", "docs/scoring.md", *WITH_PYTORCH]
+    "page", ["README.md", "docs/training.md", "docs/scoring.md", "docs/publishing.md", *WITH_PYTORCH]
 )
 def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)
@@ -29,3 +29,11 @@ def test_the_examples_run(page, root, clicks):
             env={**os.environ, "PATH": path},
             check=True,
         )
+
+
+def test_the_client_example_runs(root, clicks, serve):
+    tm.train(clicks, "click").export("export")
+    (code,) = re.findall(r"```python\n(.*?)```", (root / "docs/serving.md").read_text(), re.DOTALL)
+    names = {}
+    exec(code.replace("http://127.0.0.1:8080", serve("export").url), names)
+    assert len(names["answer"]["scores"]) == len(names["best"]["ranking"]) == 1
