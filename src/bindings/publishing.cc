@@ -63,10 +63,11 @@ void bind_publishing(nb::module_& module) {
              WithoutGil());
   module.def(
       "rollback",
-      [](const std::string& url, const std::string& name, bool force) {
-        return to_text(registry::rollback(*Store::open(url), name, force));
+      [](const std::string& url, const std::string& name, const std::optional<std::string>& version,
+         bool force) {
+        return to_text(registry::rollback(*Store::open(url), name, version, force));
       },
-      WithoutGil());
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), WithoutGil());
   module.def(
       "release",
       [](const std::string& url, const std::string& name) {

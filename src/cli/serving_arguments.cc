@@ -64,6 +64,7 @@ void add_rollback(CLI::App& app) {
       "tidemill rollback --name clicks --to registry/");
   add_name(parser, command.name);
   add_registry(parser, command);
+  add(parser, "--version", command.version, "V", "Return to this earlier version instead");
   parser.add_flag("--force", command.force, "Do not check that its files are still there");
 }
 

@@ -37,7 +37,7 @@ void PublishCommand::run() const {
 }
 
 void RollbackCommand::run() const {
-  print(registry::rollback(*Store::open(url()), name, force), publication_text);
+  print(registry::rollback(*Store::open(url()), name, version, force), publication_text);
 }
 
 void ReleaseCommand::run() const {

@@ -31,6 +31,7 @@ struct PublishCommand : RegistryCommand {
 
 struct RollbackCommand : RegistryCommand {
   std::string name;
+  std::optional<std::string> version;
   bool force = false;
 
   void run() const;

@@ -128,8 +128,8 @@ std::string inspection_text(const Json& report) {
                   name(report["label"]));
   const bool is_network = report.contains("embeddings");
   if (report.contains("export")) {
-    text += fmt::format("export   {} bits, of {}\nchecksum {}\n", count(report["bits"]),
-                        name(report["exported"]), name(report["checksum"]));
+    text += fmt::format("export   {} bits\nchecksum {}\n", count(report["bits"]),
+                        name(report["checksum"]));
     if (!report["version"].is_null()) text += fmt::format("version  {}\n", name(report["version"]));
   } else {
     text += is_network ? fmt::format("dense    {} values\nsteps    {}\n",

@@ -9,6 +9,9 @@
 
 namespace tidemill::model {
 
+// What a graph gives for every row of a batch in which an index is out of range.
+constexpr float kBadIndex = -1;
+
 struct GraphInput {
   std::string name;
   // Of int64, or else of float.
@@ -21,6 +24,7 @@ struct GraphInput {
 class DenseGraph {
  public:
   virtual ~DenseGraph() = default;
+  virtual bool has_input(const std::string& name) const = 0;
   // Inputs that the graph lacks are passed over. The result is valid until the next call. Throws
   // std::exception.
   virtual std::span<const float> run(std::span<const GraphInput> inputs) = 0;

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "base/times.h"
 #include "model/export_check.h"
 #include "model/exported_model.h"
 #include "model/learner_model.h"
@@ -54,7 +53,7 @@ Json describe(const Model& model, const ExportOptions& options, StoredFiles& fil
   Json json = {{"settings",
                 {{"model", model.kind()},
                  {"version", options.version ? Json(*options.version) : Json()},
-                 {"exported", utc_now()},
+
                  {"bits", bits}}},
                {"tables", Json::array()}};
   if (const auto* const network = dynamic_cast<const Network*>(&model)) {

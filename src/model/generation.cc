@@ -97,7 +97,7 @@ Generation Generation::with_checksum(const io::Location& folder, const std::stri
     if (pin.info().kind != Kind::kFile) continue;
     if (Generation pinned(folder, pin); pinned.checksum() == checksum) return pinned;
   }
-  fail("{} no longer holds the export that was published", folder.name());
+  fail("{} has got another export since, and no longer holds this one", folder.name());
 }
 
 uint64_t Generation::bytes() const {

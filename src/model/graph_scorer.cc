@@ -36,8 +36,9 @@ class GraphScorer final : public NetworkScorer {
       if (table.pooling.layout == Layout::kLookup) feed_.push_back({"offsets:" + table.name, true});
     }
     for (const auto& [name, cast] : model.casts) {
-      casts_.push_back({place_of(inputs()->casts, cast), cast.columns.size()});
-      feed_.push_back({"numbers:" + name});
+      const bool wide = graph_->has_input("wide_numbers:" + name);
+      casts_.push_back({place_of(inputs()->casts, cast), cast.columns, wide});
+      feed_.push_back({(wide ? "wide_numbers:" : "numbers:") + name});
     }
   }
 
@@ -64,7 +65,9 @@ class GraphScorer final : public NetworkScorer {
   };
   struct CastInput {
     size_t place;
-    size_t width;
+    std::vector<std::string> columns;
+    // The module has them as integers or doubles.
+    bool wide;
     std::vector<float> numbers;
   };
 
@@ -73,12 +76,29 @@ class GraphScorer final : public NetworkScorer {
     return std::ranges::find(inputs, input) - inputs.begin();
   }
 
+  // OpenVINO computes with float32, even on integers.
+  static void require_exact(const CastInput& cast, std::span<const double> numbers) {
+    const auto bad = std::ranges::find_if(numbers, [](double n) { return std::abs(n) > 0x1p24; });
+    if (bad == numbers.end()) return;
+    const size_t at = bad - numbers.begin();
+    throw RowError(at / cast.columns.size(),
+                   fmt::format("column {} has {}, and an export's 32 bits are exact up to 16777216",
+                               quote(cast.columns[at % cast.columns.size()]), number_text(*bad)));
+  }
+
   void score(const KeyedRows& rows, std::span<float> probabilities) override {
     std::ranges::fill(coverage_, FeatureCoverage());
+    for (const CastInput& cast : casts_) {
+      if (cast.wide) require_exact(cast, rows.numbers[cast.place]);
+    }
     for (uint32_t first = 0; first < rows.size; first += kMostRows) {
       const uint32_t count = std::min(kMostRows, rows.size - first);
       std::ranges::copy(run(rows.slice(first, count), padded_size(count)).first(count),
                         probabilities.begin() + first);
+      for (uint32_t row = first; probabilities[first] == kBadIndex && row < first + count; ++row) {
+        if (run(rows.slice(row, 1), 1).front() != kBadIndex) continue;
+        throw RowError(row, "an index is out of range for one of the module's torch.nn.Embedding");
+      }
     }
   }
 
@@ -96,10 +116,10 @@ class GraphScorer final : public NetworkScorer {
       const std::vector<double>& numbers = rows.numbers[cast.place];
       cast.numbers.assign(numbers.begin(), numbers.end());
       // A module may use a number as an index, so the padding repeats real ones.
-      while (cast.numbers.size() < padded * cast.width) {
-        cast.numbers.push_back(cast.numbers[cast.numbers.size() - cast.width]);
+      while (cast.numbers.size() < padded * cast.columns.size()) {
+        cast.numbers.push_back(cast.numbers[cast.numbers.size() - cast.columns.size()]);
       }
-      next->shape = {padded, cast.width};
+      next->shape = {padded, cast.columns.size()};
       next++->data = cast.numbers.data();
     }
     std::span<const float> scores;

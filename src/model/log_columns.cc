@@ -12,8 +12,8 @@ std::vector<std::string> log_columns_among(const std::vector<std::string>& colum
     while (has(std::string(kLogPrefix) + name)) name.insert(0, kLogPrefix);
     if (has(name)) found.push_back(std::move(name));
   }
-  // A join may have dropped some, but other data is unlikely to have this one and two more.
-  return has("request_row") && found.size() >= 3 ? found : std::vector<std::string>();
+  // A join may have dropped some. Other data may well have a time or a score, but not these.
+  return has("request_row") || has("served_rank") ? found : std::vector<std::string>();
 }
 
 }  // namespace tidemill::model

@@ -49,6 +49,9 @@ class FolderStore final : public Store {
 
   bool replace(Entry& entry, const std::string& revision, const Addition* addition) override {
     const io::Location home = folder_.child(entry.name);
+    if (home.child(io::kModelManifest).info().kind == Kind::kFile) {
+      fail("{} is a model, so {} cannot be a registry for that name", home.name(), folder_.name());
+    }
     std::optional<Descriptor> lock;
     if (home.is_local()) {
       make_folders(home.path());

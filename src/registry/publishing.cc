@@ -98,22 +98,34 @@ Json publish(Store& store, const io::Location& exported, const io::Dataset* gate
   return report;
 }
 
-Json rollback(Store& store, const std::string& name, bool force) {
+Json rollback(Store& store, const std::string& name, const std::optional<std::string>& version,
+              bool force) {
   std::string left;
   const Entry rolled_back = change(store, name, nullptr, [&](Entry& entry) {
     const std::vector<Release> standing = entry.standing();
     left = standing[0].version;
-    if (standing.size() < 2) fail("{} has no version before {}", quote(name), left);
+    const auto target = std::find_if(
+        standing.begin() + 1, standing.end(),
+        [&](const Release& each) { return each.version == version.value_or(each.version); });
+    if (target == standing.end()) {
+      fail("{} has no version {}before {}", quote(name), version ? printable(*version) + " " : "",
+           left);
+    }
     try {
       // Sizes alone, since this is done in a hurry. Servers verify every byte.
       if (!force) {
-        const model::Generation before = store.generation_of(name, standing[1]);
+        const model::Generation before = store.generation_of(name, *target);
         for (const model::StoredFile& file : before.files()) before.file(file.name);
       }
     } catch (const Error& error) {
-      fail("cannot return to version {}: {}", standing[1].version, error.what());
+      fail(
+          "cannot return to version {}, whose files are gone or damaged; name an earlier version, "
+          "or publish one by force ({})",
+          target->version, error.what());
     }
-    std::find(entry.history.rbegin(), entry.history.rend(), standing[0])->rolled_back = utc_now();
+    for (const Release& later : std::span(standing.begin(), target)) {
+      std::find(entry.history.rbegin(), entry.history.rend(), later)->rolled_back = utc_now();
+    }
     entry.held = true;
     return true;
   });

@@ -26,8 +26,10 @@ struct PublishOptions : GateOptions {
 Json publish(Store& store, const io::Location& exported, const io::Dataset* gate,
              const PublishOptions& options, model::GraphCompiler compile, Progress& progress);
 
-// Returns to the version before, and holds publishing. Unless forced, its files must be there.
-Json rollback(Store& store, const std::string& name, bool force);
+// Returns to `version`, or else the one before, and holds publishing. Unless forced, its files must
+// be there.
+Json rollback(Store& store, const std::string& name, const std::optional<std::string>& version,
+              bool force);
 
 // Ends the hold.
 Json release(Store& store, const std::string& name);

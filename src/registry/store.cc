@@ -2,14 +2,20 @@
 
 #include "base/environment.h"
 #include "base/error.h"
+#include "base/text.h"
 
 namespace tidemill::registry {
 
 std::unique_ptr<Store> Store::open(const std::string& url) {
   constexpr std::string_view kConsul = "consul://";
   if (url.starts_with(kConsul)) return open_consul_store(url.substr(kConsul.size()));
-  if (url.starts_with("http://") || url.starts_with("https://")) {
-    fail("a registry is a folder or consul://host:port/prefix, and not an HTTP URL");
+  const std::string_view host = std::string_view(url).substr(0, url.find('/'));
+  const size_t colon = host.rfind(':');
+  if (url.starts_with("http://") || url.starts_with("https://") ||
+      (colon != std::string_view::npos && all_digits(host.substr(colon + 1)))) {
+    fail(
+        "a registry is a folder or consul://host:port/prefix; this looks like a server without "
+        "consul://");
   }
   return open_folder_store(io::Location(url));
 }

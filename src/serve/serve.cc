@@ -8,6 +8,7 @@
 #include "base/pause.h"
 #include "base/text.h"
 #include "dense/runtime.h"
+#include "io/find_files.h"
 #include "model/export.h"
 #include "model/exported_model.h"
 #include "model/load.h"
@@ -21,10 +22,17 @@ using std::chrono::milliseconds;
 
 std::shared_ptr<ServedModel> load_fixed(const std::string& name, const io::Location& folder,
                                         int threads, ScoreLog* log) {
+  if (folder.info().kind == io::Location::Kind::kFolder &&
+      folder.child(io::kModelManifest).info().kind == io::Location::Kind::kMissing) {
+    fail("{} is not a model: it has no {}; for a registry, use --watch", folder.name(),
+         io::kModelManifest);
+  }
   const auto model = model::load_predictor(folder, 0, nullptr, dense::compile);
   if (dynamic_cast<const model::Network*>(model.get()) != nullptr) {
-    fail("{} is a network's checkpoint; serve what this makes: tidemill export MODEL --out DIR",
-         folder.name());
+    fail(
+        "{} is a network's checkpoint; serve its export, from `tidemill export` or for a module of "
+        "your own from model.export()",
+        folder.name());
   }
   const auto* const exported = dynamic_cast<const model::ExportedModel*>(model.get());
   std::string version = exported != nullptr ? exported->version : "";

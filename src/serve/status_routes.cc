@@ -14,14 +14,17 @@ constexpr std::string_view kOpenApi =
 }  // namespace
 
 std::vector<net::Route> StatusRoutes::routes() const {
-  return {{"GET", "/health", std::bind_front(&StatusRoutes::health, this), /*needs_token=*/false},
-          {"GET", "/metrics", std::bind_front(&StatusRoutes::metrics, this)},
-          {"GET", "/v1/models",
-           [this](net::Exchange& exchange) {
-             exchange.reply({200, model::to_text(catalog.report())});
-           }},
-          {"GET", "/openapi.json",
-           [](net::Exchange& exchange) { exchange.reply({200, std::string(kOpenApi)}); }}};
+  return {
+      {"GET", "/health", std::bind_front(&StatusRoutes::health, this, false),
+       /*needs_token=*/false},
+      {"GET", "/ready", std::bind_front(&StatusRoutes::health, this, true), /*needs_token=*/false},
+      {"GET", "/metrics", std::bind_front(&StatusRoutes::metrics, this)},
+      {"GET", "/v1/models",
+       [this](net::Exchange& exchange) {
+         exchange.reply({200, model::to_text(catalog.report())});
+       }},
+      {"GET", "/openapi.json",
+       [](net::Exchange& exchange) { exchange.reply({200, std::string(kOpenApi)}); }}};
 }
 
 bool StatusRoutes::starting() const {
@@ -32,16 +35,16 @@ bool StatusRoutes::starting() const {
   return !started;
 }
 
-void StatusRoutes::health(net::Exchange& exchange) const {
+void StatusRoutes::health(bool needs_model, net::Exchange& exchange) const {
   const bool waiting = starting();
   Catalog::Health health = catalog.health();
   if (watcher != nullptr) health.problems.push_back(watcher->problem());
   if (log != nullptr) health.problems.push_back(log->problem());
   std::erase(health.problems, "");
   const bool well = health.problems.empty();
-  const bool usable = !waiting && (well || health.serving > 0);
+  const bool usable = !waiting && ((well && !needs_model) || health.serving > 0);
   model::Json json = {{"status", waiting  ? "starting"
-                                 : well   ? "ok"
+                                 : well   ? (health.serving > 0 ? "ok" : "empty")
                                  : usable ? "degraded"
                                           : "unavailable"}};
   // They name paths and hosts.

@@ -10,7 +10,7 @@
 
 namespace tidemill::serve {
 
-// /health, /metrics, /v1/models and /openapi.json.
+// /health, /ready, /metrics, /v1/models and /openapi.json.
 struct StatusRoutes {
   const net::Server& server;
   const Catalog& catalog;
@@ -24,7 +24,7 @@ struct StatusRoutes {
   bool starting() const;
 
  private:
-  void health(net::Exchange& exchange) const;
+  void health(bool needs_model, net::Exchange& exchange) const;
   void metrics(net::Exchange& exchange) const;
 };
 

@@ -39,6 +39,9 @@ void Watcher::apply(registry::Listing listing) {
   for (const std::string& name : settings_.names) listing.try_emplace(name, absent);
   for (const auto& [name, follower] : followers_) listing.try_emplace(name, absent);
   for (const auto& [name, listed] : listing) {
+    if (has(settings_.taken, name) && hidden_.insert(name).second) {
+      spdlog::warn("{}: not following the registry, since it was named with a folder", name);
+    }
     if (has(settings_.taken, name) || !(settings_.names.empty() || has(settings_.names, name))) {
       continue;
     }

@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "registry/store.h"
@@ -40,6 +41,7 @@ class Watcher {
   Catalog& catalog_;
   Settings settings_;
   std::map<std::string, Follower> followers_;
+  std::set<std::string> hidden_;
   mutable std::mutex mutex_;
   bool starting_ = true;
   std::string problem_;

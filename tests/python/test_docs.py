@@ -14,7 +14,8 @@ WITH_PYTORCH = [
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/training.md", "docs/scoring.md", "docs/publishing.md", *WITH_PYTORCH]
+    "page",
+    ["README.md", "docs/training.md", "docs/scoring.md", "docs/publishing.md", *WITH_PYTORCH],
 )
 def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)

@@ -201,7 +201,7 @@ def test_the_estimator_checks_before_it_trains_and_exporting_changes_nothing(cli
         with pytest.raises(tm.Error, match="folder of its own"):
             fit(clicks, model_out_path=out, model_export_path="same")
     assert not Path("same").exists()
-    with pytest.raises(tm.Error, match="64-bit numbers"):
+    with pytest.raises(tm.Error, match="give a sample"):
         fit(clicks.assign(tags="a"), EveryOperator()).export("export")
 
     more = make_clicks(500, seed=1)
@@ -211,3 +211,34 @@ def test_the_estimator_checks_before_it_trains_and_exporting_changes_nothing(cli
     assert torch.equal(state, torch.get_rng_state())
     scores = [fit(more, each.module, warm_start=True).predict(more) for each in (exported, plain)]
     np.testing.assert_array_equal(*scores)
+
+
+@pytest.mark.slow
+def test_numbers_are_exact_or_the_row_is_refused(clicks):
+    import torch
+    from modules import fit
+
+    class Module(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.integers = tm.Cast(["id", "slot"], dtype=torch.int64)
+            self.time = tm.Cast(["time"], dtype=torch.float64)
+            self.by_id, self.by_slot = torch.nn.Embedding(7, 1), torch.nn.Embedding(5, 1)
+
+        def forward(self, x):
+            ids, slots = self.integers(x).unbind(1)
+            hours = (self.time(x) % 24).float() / 24
+            return torch.sigmoid(self.by_id(ids % 7) + self.by_slot(slots) + hours).squeeze()
+
+    rows = clicks.assign(id=clicks.index * 2_003, time=clicks.index)
+    model = fit(rows, Module(), model_export_path="export")
+    exported = tm.load("export")
+    np.testing.assert_allclose(exported.predict(rows), model.predict(rows), atol=1e-5)
+    for column, value, message in (
+        ("id", 2**24 + 1, "32 bits"),
+        ("time", 1_700_000_001, "32 bits"),
+        ("slot", 5, "out of range"),
+        ("slot", -1, "out of range"),
+    ):
+        with pytest.raises(tm.Error, match=f"row 234: .*{message}"):
+            exported.predict(rows.assign(**{column: rows[column].mask(rows.index == 233, value)}))

@@ -4,6 +4,7 @@ import base64
 import json
 import shutil
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
@@ -108,7 +109,7 @@ def test_the_gate_refuses_a_worse_model(registry, cli):
 
 def test_a_server_follows_even_if_one_folder_gets_every_export(registry, serve):
     server = serve("--watch", registry)
-    assert server.call("/health")[0] == 200
+    assert (server.call("/health")[0], server.call("/ready")[0]) == (200, 503)
     scores = []
     for number in (1, 2, 3):
         tm.publish(export(number, "export"), "m", number, registry)
@@ -272,3 +273,23 @@ def test_watching_consul_blocks_instead_of_polling(consul, serve):
     calls = subprocess.run(trace, capture_output=True, text=True, check=False).stderr
     assert "attached" in calls
     assert calls.count("connect(") <= 2
+
+
+@pytest.mark.parametrize("kind", ["fm", pytest.param("dcn", marks=pytest.mark.slow)])
+def test_a_job_that_is_run_again_publishes_the_same_export(kind, clicks):
+    tm.train(clicks, "click", model=kind, out="model").publish("m", 1, "registry")
+    job = (
+        "import tidemill as tm; assert not tm.load('model').publish('m', 1, 'registry')['changed']"
+    )
+    subprocess.run([sys.executable, "-c", job], check=True)
+
+
+def test_rollback_can_pass_over_a_version_that_is_gone(cli):
+    paths = [tm.publish(export(number), "m", number, "registry")["path"] for number in (1, 2, 3)]
+    shutil.rmtree(paths[1])
+    where = ("--name", "m", "--to", "registry")
+    assert "name an earlier version" in cli.error("rollback", *where)
+    assert "no version 3 before 3" in cli.error("rollback", *where, "--version", 3)
+    assert cli.json("rollback", *where, "--version", 1)["version"] == "1"
+    assert "consul://" in cli.error("versions", "--to", "127.0.0.1:1/models")
+    assert "--watch" in cli.error("serve", "registry", "--port", 0)

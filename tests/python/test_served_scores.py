@@ -155,13 +155,15 @@ def test_the_client_sends_tables_as_predict_reads_them(clicks, serve):
         records = [{name: frame[name].iloc[row] for name in frame} for row in range(len(frame))]
         for rows in (frame, pl.from_pandas(frame), pa.Table.from_pandas(frame), records):
             np.testing.assert_allclose(client.score(rows)["scores"], expected, atol=1e-7)
-        best = client.rank({"user": "u1"}, frame.drop(columns="user"), top=3, request_id="r-1")
+        best = client.rank(
+            pd.DataFrame({"user": ["u1"]}), frame.drop(columns="user"), top=3, request_id="r-1"
+        )
         scores = model.predict(frame.assign(user="u1"))
         assert [each["index"] for each in best["ranking"]] == list(
             np.argsort(-scores, stable=True)[:3]
         )
         assert best["request_id"] == "r-1"
         assert [each["name"] for each in client.models()] == ["default"]
-        with pytest.raises(tm.ServerError, match="no model 'a/b'|no model 'a%2Fb'") as refusal:
+        with pytest.raises(tm.ServerError, match="no model 'a%2Fb'") as refusal:
             client.score([{}], "a/b")
         assert refusal.value.status == 404

@@ -34,7 +34,8 @@ def model(clicks):
 
 
 def raw_request(body, path=SCORE, more=""):
-    return f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n{more}\r\n{body}".encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: x\r\nContent-Length: {len(body)}\r\n{more}"
+    return f"{head}\r\n{body}".encode()
 
 
 def read_to_end(connection):
@@ -71,6 +72,7 @@ def test_answers_are_as_the_description_says(model, serve):
         ("/v1/models/{name}/rank", {"context": ROW, "candidates": [{}, {"item": 5}], "top": 1}),
         ("/v1/models", None),
         ("/health", None),
+        ("/ready", None),
         ("/metrics", None),
     ]
     assert set(description["paths"]) == {path for path, _ in calls}
@@ -401,7 +403,7 @@ def test_the_log_replays_and_trains(serve):
     ]
 
     labels = frame[["click"]].assign(request_id=scored["request_id"], request_row=frame.index)
-    from_log = tm.train(log.merge(labels), "click")
+    from_log = tm.train(log.merge(labels).drop(columns=["request_id", "request_row"]), "click")
     np.testing.assert_array_equal(from_log.predict(frame), tm.train(frame, "click").predict(frame))
 
 

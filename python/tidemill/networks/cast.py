@@ -36,6 +36,15 @@ class Cast(Operator):
     def engine(self) -> native.Cast:  # type: ignore[override]
         return native.Cast(self.selected_columns, self.missing)
 
+    @property
+    def output_dtype(self) -> torch.dtype:
+        return self.dtype or self.anchor.dtype
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it gives numbers that float32 cannot hold."""
+        return self.output_dtype in (torch.int32, torch.int64, torch.float64)
+
     def forward(self, x: Rows) -> torch.Tensor:
         return self._output(x)
 
@@ -43,7 +52,7 @@ class Cast(Operator):
     def _output(self, x: Rows) -> torch.Tensor:
         batch = self._batch(x)
         numbers = torch.from_numpy(batch.engine.numbers(self.engine)).view(len(batch), -1)
-        return numbers.to(self.anchor.device, self.dtype or self.anchor.dtype)
+        return numbers.to(self.anchor.device, self.output_dtype)
 
     def extra_repr(self) -> str:
         return repr(self.selected_columns)

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import io
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -22,11 +23,13 @@ from tidemill.networks.embeddings import (
     EmbeddingSumConcat,
     without_tables,
 )
-from tidemill.networks.onnx_bags import PortableBags
+from tidemill.networks.onnx_rewrites import Rewrites
 
 # Sizes for tracing. 0 and 1 would be taken for constants.
 _ROWS = 7
 _KEYS = 23
+# As model::kBadIndex.
+_BAD_INDEX = -1.0
 
 
 class _TracedBatch(Batch):
@@ -38,9 +41,13 @@ class _TracedBatch(Batch):
         return int(self.rows)
 
 
+def _input_of(name: str, cast: Cast) -> str:
+    return f"wide_numbers:{name}" if cast.is_wide else f"numbers:{name}"
+
+
 def _examples(name: str, operator: Operator) -> dict[str, torch.Tensor]:
     if isinstance(operator, Cast):
-        return {f"numbers:{name}": torch.ones(_ROWS, len(operator.selected_columns))}
+        return {_input_of(name, operator): torch.ones(_ROWS, len(operator.selected_columns))}
     assert isinstance(operator, EmbeddingOperator)
     size, features = operator.embedding_size, operator.feature_count
     if isinstance(operator, EmbeddingLookup):
@@ -54,7 +61,7 @@ def _output_of(name: str, operator: Any, x: object) -> Any:
     if not isinstance(x, _TracedBatch):
         raise Error(f"the operator {name!r} is given something other than the module's batch")
     if isinstance(operator, Cast):
-        return x.inputs[f"numbers:{name}"].to(operator.dtype or operator.anchor.dtype, copy=True)
+        return x.inputs[_input_of(name, operator)].to(operator.output_dtype, copy=True)
     vectors = x.inputs[f"vectors:{name}"].to(operator.anchor.dtype, copy=True)
     if isinstance(operator, EmbeddingLookup):
         return vectors, x.inputs[f"offsets:{name}"].flatten()
@@ -76,9 +83,11 @@ class _DenseLayers(torch.nn.Module):
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         rows = inputs[self.by_row].shape[0]
-        with PortableBags():
+        with Rewrites() as rewrites:
             output = self.module(_TracedBatch(dict(zip(self.examples, inputs, strict=True)), rows))
         scores: torch.Tensor = output.reshape(-1).float()
+        for bad in rewrites.bad_indexes:
+            scores = torch.where(bad, _BAD_INDEX, scores)
         return scores
 
 
@@ -128,6 +137,8 @@ def _cause(error: BaseException) -> str:
         return "forward() decides something in Python by a tensor's values; use torch.where"
     if "Constraints violated" in line or "specialized" in str(error):
         return "forward() takes the number of rows for a constant; use tensor.shape[0], or -1"
+    if missing := re.search(r"No ONNX function found for <OpOverload\(op='([\w.]+)", line):
+        return f"ONNX has nothing for {missing[1]}; use other operators"
     return f"{type(error).__name__}: {line}"
 
 

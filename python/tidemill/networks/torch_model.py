@@ -62,11 +62,10 @@ class PyTorchModel(Settings, Model):
 
     def export(self, path: Path, *, sample: Data | None = None, **settings: Any) -> dict[str, Any]:
         for name, cast in operators_of(self.module).items():
-            wide = isinstance(cast, Cast) and (cast.dtype or cast.anchor.dtype).itemsize > 4
-            if wide and sample is None:
+            if isinstance(cast, Cast) and cast.is_wide and sample is None:
                 raise Error(
-                    f"{name!r} gives 64-bit numbers, and an export computes with 32; give a sample "
-                    "of real rows to show that this is enough"
+                    f"{name!r} gives {cast.output_dtype}, and an export computes with float32; "
+                    "give a sample of real rows to show that this is enough"
                 )
         report = super().export(path, sample=sample, **settings)
         self._exported = path_text(path), report["checksum"]

@@ -48,7 +48,7 @@ def _spelled_by_arrow(column: Any) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode()
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) or is_instance(value, "pandas", "Series"):
         return dict(value)
     if is_instance(value, "numpy", "float32"):
         return float(str(value))
@@ -90,7 +90,7 @@ class Client:
 
     def rank(
         self,
-        context: Mapping[str, Any],
+        context: Mapping[str, Any] | Rows,
         candidates: Rows,
         model: str = "default",
         *,
@@ -98,6 +98,10 @@ class Client:
         request_id: str | None = None,
     ) -> dict[str, Any]:
         """Gives `ranking`, a list of `index` and `score` from the best down, and as `score`."""
+        if not (isinstance(context, Mapping) or is_instance(context, "pandas", "Series")):
+            if len(rows := _records(context)) != 1:
+                raise TypeError("context must be a dict, or a table of one row")
+            context = rows[0]
         body = {"context": context, "candidates": _records(candidates), "top": top}
         return self._post(model, "rank", body, request_id)
 

@@ -48,9 +48,12 @@ def publish(
     )
 
 
-def rollback(name: str, to: Path | None = None, *, force: bool = False) -> dict[str, Any]:
-    """Returns to the version before, and holds publishing until `release`."""
-    return dict(json.loads(native.rollback(registry_url(to), name, force)))
+def rollback(
+    name: str, to: Path | None = None, *, version: str | int | None = None, force: bool = False
+) -> dict[str, Any]:
+    """Returns to `version`, or else the one before, and holds publishing until `release`."""
+    target = None if version is None else str(version)
+    return dict(json.loads(native.rollback(registry_url(to), name, target, force)))
 
 
 def release(name: str, to: Path | None = None) -> dict[str, Any]:

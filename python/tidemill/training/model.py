@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A trained model or an export, from `train` or `load`. Several threads may score with it at once."""
+    """A model or an export, from `train` or `load`. Several threads may score with it at once."""
 
     #: What `tidemill train --json` prints. None for a model that was loaded.
     report: dict[str, Any] | None = None

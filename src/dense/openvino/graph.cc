@@ -26,6 +26,8 @@ class OpenVinoGraph final : public model::DenseGraph {
     request_ = compiled.create_infer_request();
   }
 
+  bool has_input(const std::string& name) const override { return ports_.contains(name); }
+
   std::span<const float> run(std::span<const model::GraphInput> inputs) override {
     for (const model::GraphInput& input : inputs) {
       const auto port = ports_.find(input.name);

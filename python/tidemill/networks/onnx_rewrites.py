@@ -1,4 +1,4 @@
-"""`embedding_bag` for export. PyTorch makes it an ONNX loop, which OpenVINO does not take."""
+"""Other ways to the same result, for calls whose usual ONNX fails in OpenVINO or acts otherwise."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -18,7 +18,7 @@ def _embedding_bag(
     max_norm: float | None = None,
     **_: Any,
 ) -> torch.Tensor | None:
-    """None for the uses that are left to PyTorch."""
+    """PyTorch would make it a loop. None for the uses that are left to PyTorch."""
     if offsets is None or padding_idx is not None or max_norm is not None:
         return None
     starts = offsets[:-1] if include_last_offset else offsets
@@ -38,7 +38,12 @@ def _embedding_bag(
     return sums / sizes.clamp(min=1) if mode == "mean" else sums
 
 
-class PortableBags(torch.overrides.TorchFunctionMode):
+class Rewrites(torch.overrides.TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        #: Whether each look-up had an index for which PyTorch would raise. OpenVINO gives zeros.
+        self.bad_indexes: list[torch.Tensor] = []
+
     def __torch_function__(
         self,
         func: Callable[..., Any],
@@ -46,6 +51,18 @@ class PortableBags(torch.overrides.TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        is_bag = func is torch.nn.functional.embedding_bag
-        pooled = _embedding_bag(*args, **kwargs or {}) if is_bag else None
-        return func(*args, **kwargs or {}) if pooled is None else pooled
+        kwargs = dict(kwargs or {})
+        if func is torch.nn.functional.embedding:
+            outside = (args[0] < 0) | (args[0] >= args[1].shape[0])
+            self.bad_indexes.append(outside.float().sum() > 0)
+        elif func is torch.nn.functional.embedding_bag:
+            if (pooled := _embedding_bag(*args, **kwargs)) is not None:
+                return pooled
+        elif func in (torch.squeeze, torch.Tensor.squeeze) and len(args) == 1 and not kwargs:
+            # The rank must not depend on the number of rows.
+            sizes = enumerate(args[0].shape)
+            ones = [dim for dim, size in sizes if isinstance(size, int) and size == 1]
+            return args[0].squeeze(ones) if ones else args[0]
+        elif func in (torch.repeat_interleave, torch.Tensor.repeat_interleave):
+            kwargs.pop("output_size", None)
+        return func(*args, **kwargs)
