@@ -435,3 +435,17 @@ def test_the_client_survives_a_closed_connection(model, serve):
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(tm.ServerError, match="cannot reach"):
             tm.Client(f"http://127.0.0.1:{unused.getsockname()[1]}").score([ROW])
+
+
+@pytest.mark.slow
+def test_threads_may_warm_a_large_tower_at_once(serve):
+    """With oneDNN's kernel cache, one start in four crashed on AVX-512."""
+    ids = np.random.default_rng(0).integers(0, 9, (200, 40))
+    rows = pd.DataFrame(ids, columns=[f"c{n}" for n in range(40)]).assign(c0=ids[:, 0] % 2)
+    model = tm.train(rows, "c0", model="deepfm", hidden_units=(1024, 512))
+    model.export("export")
+    for _ in range(15):
+        server = serve("export")
+        served = server.scores(rows[:150].to_dict("records"))
+        np.testing.assert_allclose(served, model.predict(rows[:150]), atol=1e-5)
+        assert server.stop() == 0
