@@ -1,9 +1,9 @@
-#include <arrow/c/bridge.h>
 #include <arrow/record_batch.h>
 
 #include <nlohmann/json.hpp>
 
-#include "base/arrow_status.h"
+#include "base/error.h"
+#include "bindings/arrow_capsules.h"
 #include "bindings/bindings.h"
 #include "dense/runtime.h"
 #include "model/checkpoint.h"
@@ -24,30 +24,14 @@ io::Dataset table_dataset(nb::handle table, bool repeatable) {
   return io::arrow_dataset(
       [table] {
         const nb::gil_scoped_acquire gil;
-        const auto capsule = nb::cast<nb::capsule>(table.attr("__arrow_c_stream__")());
-        auto* const stream = static_cast<ArrowArrayStream*>(capsule.data("arrow_array_stream"));
-        return unwrap(arrow::ImportRecordBatchReader(stream), "the table");
+        return import_rows(table);
       },
       repeatable);
 }
 
-template <class Exported>
-nb::capsule capsule_for(const char* name) {
-  return nb::capsule(new Exported{}, name, [](void* pointer) noexcept {
-    const std::unique_ptr<Exported> exported(static_cast<Exported*>(pointer));
-    if (exported->release != nullptr) exported->release(exported.get());
-  });
-}
-
-// Arrow's PyCapsule interface.
-nb::tuple export_rows(const ScoredBatch& batch, nb::handle /*requested_schema*/) {
-  const nb::capsule schema = capsule_for<ArrowSchema>("arrow_schema");
-  const nb::capsule array = capsule_for<ArrowArray>("arrow_array");
+nb::tuple export_scored(const ScoredBatch& batch, nb::handle /*requested_schema*/) {
   if (!batch.rows) fail("the rows were not kept");
-  check(arrow::ExportRecordBatch(*batch.rows, static_cast<ArrowArray*>(array.data()),
-                                 static_cast<ArrowSchema*>(schema.data())),
-        "the rows");
-  return nb::make_tuple(schema, array);
+  return export_rows(*batch.rows);
 }
 
 NumpyArray<float> predict(const Predictor& model, const io::Dataset& data,
@@ -109,8 +93,9 @@ void save(Predictor& model, const std::string& path) {
 
 const model::Model& trained(const Predictor& predictor) {
   const auto* const model = dynamic_cast<const model::Model*>(&predictor);
-  if (model == nullptr)
+  if (model == nullptr) {
     fail("this is an export, which can only score; use the model that it was made from");
+  }
   return *model;
 }
 
@@ -122,7 +107,7 @@ void bind_models(nb::module_& module) {
   nb::class_<ScoredBatch>(module, "ScoredBatch")
       .def("scores", [](const ScoredBatch& self) { return to_numpy(self.scores); })
       .def("labels", [](const ScoredBatch& self) { return to_numpy(self.labels); })
-      .def("__arrow_c_array__", &export_rows, nb::arg("requested_schema") = nb::none());
+      .def("__arrow_c_array__", &export_scored, nb::arg("requested_schema") = nb::none());
   nb::class_<Predictor>(module, "Model")
       .def_prop_ro("label", [](const Predictor& self) { return self.layout.label; })
       .def("predict", &predict)

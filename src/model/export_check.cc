@@ -47,8 +47,9 @@ Sample ExportCheck::made_up_sample(const ExportedModel& exported) {
       return {std::move(rows), std::move(scores)};
     } catch (const RowError& error) {
       seeds.erase(seeds.begin() + error.row());
-      if (seeds.empty())
+      if (seeds.empty()) {
         fail("on rows made up to check the export, {}; give a sample", error.what());
+      }
     }
   }
 }

@@ -35,8 +35,9 @@ void read_cast(const Cast& cast, int64_t rows, const sparse::ColumnFinder& find,
       }
       if (!std::isnan(number)) numbers[row * width + c] = number;
     });
-    for (auto row = static_cast<int64_t>(cells.row_count()); row < rows; ++row)
+    for (auto row = static_cast<int64_t>(cells.row_count()); row < rows; ++row) {
       numbers[row * width + c] = numbers[c];
+    }
   }
 }
 

@@ -11,6 +11,7 @@ std::shared_ptr<ServedModel> Catalog::find(std::string_view name) const {
   const auto found = slots_.find(name);
   if (found == slots_.end()) {
     std::vector<std::string> names;
+    names.reserve(slots_.size());
     for (const auto& [known, slot] : slots_) names.push_back(known);
     throw net::HttpError(404, fmt::format("there is no model {}; the server has {}", quote(name),
                                           names.empty() ? "none" : list_names(names)));

@@ -29,8 +29,9 @@ constexpr uint64_t kFileBytes = 64 << 20;
 uint64_t table_bytes(const ScoredRows& rows) {
   const uint64_t count = rows.scores.size();
   uint64_t bytes = count * (32 + rows.model->version.size());
-  for (const ScoredRows::Request& request : rows.requests)
+  for (const ScoredRows::Request& request : rows.requests) {
     bytes += request.rows * request.id.size();
+  }
   for (const TextCells& column : rows.columns) {
     bytes += sizeof(TextCells) + sizeof(ShortText) * count;
     for (size_t row = 0; !column.long_texts.empty() && row < column.size(); ++row) {
@@ -168,7 +169,9 @@ class ScoreLog::Writer {
         seal(found);
       }
       std::unique_ptr<Open>& open = open_[model.name];
-      if (!open) open.reset(new Open{LogTable(model.columns), Clock::now() + interval_});
+      if (!open) {
+        open = std::make_unique<Open>(Open{LogTable(model.columns), Clock::now() + interval_});
+      }
       open->table.add(each.rows, each.time);
       open->bytes += each.bytes;
     }

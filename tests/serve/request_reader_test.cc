@@ -43,8 +43,9 @@ Json any_rows() {
 }
 
 std::string text_of(const Json& value) {
-  if (!value.is_array())
+  if (!value.is_array()) {
     return value.is_string() ? value.get<std::string>() : value.is_null() ? "" : value.dump();
+  }
   std::string joined;
   for (const Json& each : value) {
     if (!each.is_null()) joined += (joined.empty() ? "" : "\001") + text_of(each);

@@ -63,8 +63,9 @@ RC_GTEST_PROP(FrozenTable, HasTheRowsOfItsKeysAndNoOthers, (bool rounded)) {
     RC_ASSERT(row[0] == weight_of(asked[i], 0));
     // Half a step of 1/127 of the largest.
     const float slack = rounded ? static_cast<float>(1 + asked[i] % 100) * 0.5F / 253 : 0;
-    for (size_t j = 1; j < 4; ++j)
+    for (size_t j = 1; j < 4; ++j) {
       RC_ASSERT(std::abs(row[j] - weight_of(asked[i], j + 1)) <= slack);
+    }
   }
   RC_ASSERT(found[0].unseen == unseen);
 }
