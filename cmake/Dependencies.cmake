@@ -38,7 +38,7 @@ endfunction()
 
 # The wheel has no CMake files and no unversioned links, so its libraries are linked by path.
 python_package_dir(pyarrow arrow_dir)
-foreach(library arrow arrow_s3 parquet)
+foreach(library arrow arrow_compute arrow_s3 parquet)
   file(GLOB location ${arrow_dir}/lib${library}.so.26??)
   if(NOT location)
     message(FATAL_ERROR "${arrow_dir} has no lib${library}.so.26xx: install pyarrow 26.")

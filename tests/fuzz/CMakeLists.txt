@@ -15,6 +15,7 @@ foreach(source ${sources})
   add_test(NAME ${name} COMMAND ${name} -seed=1 -max_len=1024 -max_total_time=${FUZZ_SECONDS}
     -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.dict)
 endforeach()
+target_link_libraries(expression_fuzzer PRIVATE tidemill_expr)
 # Linking its part would build nearly everything once more.
 target_sources(request_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/serve/request_reader.cc)
 if(TIDEMILL_SANITIZE)

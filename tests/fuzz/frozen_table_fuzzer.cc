@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "sparse/frozen_table.h"

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "expr/types.h"
+
+namespace tidemill::expr {
+
+// The values at these rows, on every core. kNoRow gives null.
+Array take_rows(const Array& values, std::span<const uint32_t> rows);
+// `rows` is of uint32, and a null gives null.
+Array take_rows(const Array& values, const Array& rows);
+Column take_rows(const Column& values, const Array& rows);
+
+}  // namespace tidemill::expr
