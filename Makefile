@@ -52,16 +52,16 @@ lint: .venv/lint.stamp .venv/tools.stamp
 	$(BIN)/ruff format --check .
 	$(BIN)/ruff check .
 	$(BIN)/mypy
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(CONFIGURE) -B build/lint -DTIDEMILL_FRONTS=ON -DTIDEMILL_TESTS=ON -DTIDEMILL_FUZZ=ON
-	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
+	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
 
 format: .venv/lint.stamp
 	$(BIN)/ruff check --quiet --select I --fix .
 	$(BIN)/ruff format --quiet .
-	$(BIN)/clang-format -i $(CXX_FILES)
+	@$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: setup .venv/tools.stamp .venv/bench.stamp build/torchrec/stamp
+bench: setup .venv/tools.stamp .venv/bench.stamp build/torchrec/stamp build/siuba/stamp
 	scripts/install-packages.sh scripts/bench-packages.txt
 	$(BIN)/python -m bench $(SUITES)
 
@@ -105,4 +105,10 @@ build/torchrec/stamp: .venv/pyvenv.cfg
 	$(PYTHON) -m venv build/torchrec
 	$(BIN)/pip --python build/torchrec install --quiet --group torchrec
 	$(BIN)/pip --python build/torchrec install --quiet --no-deps torchrec==1.9.2
+	touch $@
+
+build/siuba/stamp: .venv/pyvenv.cfg
+	@echo "Installing siuba and the older pandas that it needs into build/siuba"
+	$(PYTHON) -m venv build/siuba
+	$(BIN)/pip --python build/siuba install --quiet --group siuba
 	touch $@

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tidemill import _native as native
 else:
-    for _library in ("arrow", "arrow_s3", "parquet"):
+    for _library in ("arrow", "arrow_compute", "arrow_s3", "parquet"):
         _found = glob.glob(f"{glob.escape(folder_of('pyarrow'))}/lib{_library}.so.26??")
         if not _found:
             raise ImportError("Tidemill needs pyarrow 26: pip install 'pyarrow==26.*'")

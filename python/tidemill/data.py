@@ -61,11 +61,15 @@ def _from_pandas(frame: Any) -> Any:
     """The frame's columns without its index, which is no feature."""
     import pyarrow as pa
 
-    columns = []
-    for _, column in frame.items():
-        try:
-            columns.append(pa.array(column, from_pandas=True))
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-            # Mixed objects, such as 5 beside "a", have the same keys as their text.
-            columns.append(pa.array(column.astype("string"), from_pandas=True))
+    columns = [pandas_column(column) for _, column in frame.items()]
     return pa.table(columns, names=[str(name) for name in frame.columns])
+
+
+def pandas_column(series: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+        # Mixed objects, such as 5 beside "a", have the same keys as their text.
+        return pa.array(series.astype("string"), from_pandas=True)

@@ -57,5 +57,6 @@ void bind_models(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_networks(nb::module_& module);
 void bind_publishing(nb::module_& module);
+void bind_expressions(nb::module_& module);
 
 }  // namespace tidemill::bindings

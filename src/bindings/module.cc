@@ -42,6 +42,7 @@ NB_MODULE(_native, module) {
   bind_operators(module);
   bind_networks(module);
   bind_publishing(module);
+  bind_expressions(module);
   module.def("close_object_stores", &io::close_object_stores);
   module.def("run_command_line", [](const std::vector<nb::bytes>& words, nb::handle hooks) {
     std::vector<std::string> arguments;

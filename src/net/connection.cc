@@ -14,6 +14,7 @@ namespace tidemill::net {
 namespace {
 
 namespace http = boost::beast::http;
+using Parser = http::request_parser<http::string_body>;
 using ErrorCode = boost::system::error_code;
 using std::chrono::seconds;
 
@@ -70,8 +71,8 @@ class HttpConnection final : public Connection, public Exchange {
   void await_request(Clock::time_point now) {
     enter(State::kIdle, now);
     parser_.emplace();
-    parser_->header_limit(kMaxHeaderBytes);
-    parser_->body_limit(kMaxBodyBytes);
+    parser().header_limit(kMaxHeaderBytes);
+    parser().body_limit(kMaxBodyBytes);
     route_ = nullptr;
     id_.clear();
     // Posted, so that a client that sends ahead takes turns with the others.
@@ -112,7 +113,7 @@ class HttpConnection final : public Connection, public Exchange {
     std::ignore = socket_.cancel(ignored);
   }
 
-  std::string_view body() const override { return parser_->get().body(); }
+  std::string_view body() const override { return parser().get().body(); }
   std::string_view parameter() const override { return parameter_; }
   std::string_view id() const override { return id_; }
   bool authorized() const override { return authorized_; }
@@ -121,7 +122,7 @@ class HttpConnection final : public Connection, public Exchange {
   void reply(const Reply& reply) override {
     const Clock::time_point now = Clock::now();
     record(reply.status, now);
-    const bool keep = parser_->is_done() && parser_->keep_alive() && !loop_.finishing();
+    const bool keep = parser().is_done() && parser().keep_alive() && !loop_.finishing();
     format(reply, keep);
     enter(State::kWriting, now);
     ErrorCode error;
@@ -193,10 +194,10 @@ class HttpConnection final : public Connection, public Exchange {
 
   // Returns whether the request is complete.
   bool parse() {
-    const bool had_header = parser_->is_header_done();
+    const bool had_header = parser().is_header_done();
     ErrorCode error;
-    while (input_.size() > 0 && !parser_->is_done() && !error) {
-      input_.consume(parser_->put(input_.data(), error));
+    while (input_.size() > 0 && !parser().is_done() && !error) {
+      input_.consume(parser().put(input_.data(), error));
     }
     if (error == http::error::body_limit) {
       throw HttpError(413, "the body is over the limit of " + format_size(kMaxBodyBytes));
@@ -208,19 +209,19 @@ class HttpConnection final : public Connection, public Exchange {
     if (error && error != http::error::need_more) {
       throw HttpError(400, "the request is not HTTP/1.1: " + error.message());
     }
-    if (!had_header && parser_->is_header_done()) on_header();
+    if (!had_header && parser().is_header_done()) on_header();
     hold(body().size());
-    return parser_->is_done();
+    return parser().is_done();
   }
 
   void on_header() {
-    const http::request<http::string_body>& request = parser_->get();
+    const http::request<http::string_body>& request = parser().get();
     if (const std::string_view id = view_of(request["X-Request-Id"]); is_usable_id(id)) id_ = id;
     const std::string& token = loop_.site.token;
     authorized_ = token.empty() || is_token(view_of(request[http::field::authorization]), token);
     find_route(view_of(request.target()),
                request.method() == http::verb::head ? "GET" : view_of(request.method_string()));
-    if (!parser_->is_done() &&
+    if (!parser().is_done() &&
         equal_ignoring_case(view_of(request[http::field::expect]), "100-continue")) {
       ErrorCode ignored;
       socket_.write_some(asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")), ignored);
@@ -243,12 +244,19 @@ class HttpConnection final : public Connection, public Exchange {
     if (route_->method != method) {
       throw HttpError(405, fmt::format("{} takes {}", quote(path), route_->method));
     }
-    if (method == "GET" && !parser_->is_done()) throw HttpError(400, "a GET takes no body");
+    if (method == "GET" && !parser().is_done()) throw HttpError(400, "a GET takes no body");
   }
+
+  // There is one from the first read of a request to the end of its answer.
+  // NOLINTBEGIN(bugprone-unchecked-optional-access)
+  Parser& parser() { return *parser_; }
+  const Parser& parser() const { return *parser_; }
+  // NOLINTEND(bugprone-unchecked-optional-access)
 
   void hold(size_t bytes) {
     if (bytes <= kSmallBody) return;
-    if ((loop_.site.held_bytes += bytes - std::exchange(held_bytes_, bytes)) > kMaxHeldBytes) {
+    const size_t held = loop_.site.held_bytes += bytes - std::exchange(held_bytes_, bytes);
+    if (held > kMaxHeldBytes) {
       throw HttpError(503, "the server is holding too many large requests; try again");
     }
   }
@@ -264,7 +272,7 @@ class HttpConnection final : public Connection, public Exchange {
   }
 
   void format(const Reply& reply, bool keep) {
-    const http::request<http::string_body>& request = parser_->get();
+    const http::request<http::string_body>& request = parser().get();
     fmt::memory_buffer head;
     fmt::format_to(fmt::appender(head),
                    FMT_COMPILE("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n"
@@ -301,7 +309,7 @@ class HttpConnection final : public Connection, public Exchange {
   State state_ = State::kIdle;
   Clock::time_point since_;
   boost::beast::flat_buffer input_;
-  std::optional<http::request_parser<http::string_body>> parser_;
+  std::optional<Parser> parser_;
   size_t held_bytes_ = 0;
   std::string id_;
   bool authorized_ = false;

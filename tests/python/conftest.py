@@ -5,9 +5,10 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from backends import backend  # noqa: F401
 from clicks import make_clicks
 from servers import serve  # noqa: F401
-from services import consul, consul_agent, s3  # noqa: F401
+from services import consul, consul_agent, postgresql, s3, spark  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,8 +4,11 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import sys
+import tempfile
 import time
 import urllib.request
 import uuid
@@ -36,7 +39,7 @@ def free_ports(count):
 
 
 @contextlib.contextmanager
-def running(command, folder, is_ready):
+def running(command, folder, is_ready, stop=signal.SIGKILL):
     log = folder / "server.log"
     with log.open("wb") as output:
         server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
@@ -48,7 +51,7 @@ def running(command, folder, is_ready):
             time.sleep(0.2)
         yield
     finally:
-        server.kill()
+        server.send_signal(stop)
         server.wait()
 
 
@@ -184,3 +187,63 @@ def consul(consul_agent, monkeypatch):
     consul_agent.url = f"consul://127.0.0.1:{consul_agent.port}/{consul_agent.prefix}"
     monkeypatch.setenv("CONSUL_HTTP_TOKEN", consul_agent.token(consul_agent.prefix, "write"))
     return consul_agent
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """The URL of a database whose own collation is not that of bytes, and whose zone is not UTC."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    programs = (debian[-1] if debian else Path(find_program("initdb", "PostgreSQL"))).parent
+    # It will not run as root, and its user cannot reach pytest's folders.
+    as_user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"] * (
+        os.geteuid() == 0
+    )
+    (port,) = free_ports(1)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o777)
+        locale = ["--encoding=UTF8", "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en"]
+        initdb = [*as_user, programs / "initdb", "data", "--username=test", "--no-sync", *locale]
+        subprocess.run(initdb, cwd=folder, check=True, capture_output=True)
+        settings = [
+            "listen_addresses=127.0.0.1",
+            "unix_socket_directories=",
+            "fsync=off",
+            "timezone=Asia/Kolkata",
+            "jit=off",
+        ]
+        command = [
+            *as_user,
+            programs / "postgres",
+            "-Ddata",
+            f"-p{port}",
+            *(f"-c{s}" for s in settings),
+        ]
+        probe = [programs / "pg_isready", "--quiet", "--host=127.0.0.1", f"--port={port}"]
+        with running(command, folder, lambda: subprocess.call(probe) == 0, stop=signal.SIGQUIT):
+            yield f"postgresql+psycopg://test@127.0.0.1:{port}/postgres"
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    find_program("java", "a Java runtime")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        from pyspark.sql import SparkSession
+
+        settings = {
+            "spark.master": "local[2]",
+            "spark.ui.enabled": False,
+            "spark.ui.showConsoleProgress": False,
+            "spark.log.level": "ERROR",
+            # Its parser's cache grows with each new shape of query.
+            "spark.sql.parser.manageParserCaches": True,
+            "spark.sql.parser.parserDfaCacheFlushRatio": 20,
+            "spark.sql.shuffle.partitions": 2,
+            "spark.sql.session.timeZone": "America/New_York",
+            "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
+        }
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+        yield session
+        session.stop()

@@ -15,7 +15,14 @@ WITH_PYTORCH = [
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/training.md", "docs/scoring.md", "docs/publishing.md", *WITH_PYTORCH],
+    [
+        "README.md",
+        "docs/training.md",
+        "docs/scoring.md",
+        "docs/publishing.md",
+        "docs/expressions.md",
+        *WITH_PYTORCH,
+    ],
 )
 def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)

@@ -1,0 +1,1 @@
+"""Verbs and functions on tables, and the backend for those in memory."""
