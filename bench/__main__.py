@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import memory, networks, serving, shapes, training
+from bench import expressions, memory, networks, serving, shapes, training
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -21,6 +21,11 @@ SUITES = {
     "score": serving.single_rows,
     "rank": serving.ranking,
     "start": serving.start,
+    "grouped": expressions.grouped_mutate,
+    "window": expressions.time_window,
+    "asof": expressions.asof_join,
+    "verbs": expressions.verbs,
+    "small-verbs": expressions.small_verbs,
 }
 
 
