@@ -13,4 +13,9 @@ inline std::optional<std::string> environment(const char* variable) {
   return value;
 }
 
+// Where everything is kept that has no URL of its own.
+inline std::string home_folder(const std::optional<std::string>& given) {
+  return given.value_or(environment("TIDEMILL_HOME").value_or(".tidemill"));
+}
+
 }  // namespace tidemill

@@ -2,57 +2,23 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/compute/cast.h>
-#include <arrow/io/compressed.h>
 #include <arrow/record_batch.h>
-#include <arrow/util/compression.h>
 #include <parquet/arrow/writer.h>
 
 #include "base/arrow_status.h"
 #include "base/text.h"
 #include "io/csv_format.h"
-#include "io/output.h"
+#include "io/output_stream.h"
 
 namespace tidemill::io {
 namespace {
 
-// An Output as Arrow's writers need it. Closing does not commit.
-class OutputStream final : public arrow::io::OutputStream {
- public:
-  explicit OutputStream(const Location& location) : output_(Output::open(location)) {}
-
-  arrow::Status Write(const void* data, int64_t size) override {
-    try {
-      output_->write({static_cast<const char*>(data), static_cast<size_t>(size)});
-    } catch (const Error& error) {
-      return arrow::Status::IOError(error.what());
-    }
-    position_ += size;
-    return arrow::Status::OK();
-  }
-  arrow::Result<int64_t> Tell() const override { return position_; }
-  arrow::Status Close() override { return arrow::Status::OK(); }
-  bool closed() const override { return false; }
-  void commit() { output_->commit(); }
-
- private:
-  std::unique_ptr<Output> output_;
-  int64_t position_ = 0;
-};
-
 class CsvWriter final : public TableWriter {
  public:
   CsvWriter(const Location& location, const arrow::Schema& schema)
-      : name_(location.name()), file_(std::make_shared<OutputStream>(location)), stream_(file_) {
-    std::string path = lower(location.path());
-    if (path.ends_with(".gz") || path.ends_with(".zst")) {
-      const auto kind = path.ends_with(".gz") ? arrow::Compression::GZIP : arrow::Compression::ZSTD;
-      codec_ = unwrap(arrow::util::Codec::Create(kind, /*compression_level=*/1), name_);
-      stream_ = unwrap(arrow::io::CompressedOutputStream::Make(codec_.get(), file_), name_);
-      path.erase(path.rfind('.'));
-    }
-    delimiter_ = path.ends_with(".tsv") ? '\t' : ',';
-    header_ = format_csv_header(schema.field_names(), delimiter_);
-  }
+      : file_(location),
+        delimiter_(TextOutput::plain_name(location).ends_with(".tsv") ? '\t' : ','),
+        header_(format_csv_header(schema.field_names(), delimiter_)) {}
 
   std::function<void()> prepare(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     return [this, text = format_csv_rows(*rows, delimiter_)] { write(text); };
@@ -60,22 +26,18 @@ class CsvWriter final : public TableWriter {
 
   void commit() override {
     write("");
-    check(stream_->Close(), name_);
-    file_->commit();
+    file_.commit();
   }
 
  private:
   // The header waits for the first rows, so that a job that fails at once prints nothing.
   void write(std::string_view text) {
-    if (!header_.empty()) check(stream_->Write(std::exchange(header_, "")), name_);
-    check(stream_->Write(text), name_);
+    if (!header_.empty()) file_.write(std::exchange(header_, ""));
+    file_.write(text);
   }
 
-  std::string name_;
-  std::unique_ptr<arrow::util::Codec> codec_;
-  std::shared_ptr<OutputStream> file_;
-  std::shared_ptr<arrow::io::OutputStream> stream_;
-  char delimiter_ = ',';
+  TextOutput file_;
+  char delimiter_;
   std::string header_;
 };
 

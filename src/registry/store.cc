@@ -27,7 +27,7 @@ model::Generation Store::generation_of(const std::string& name, const Release& r
 }
 
 std::string default_registry(const std::optional<std::string>& home) {
-  return home.value_or(environment("TIDEMILL_HOME").value_or(".tidemill")) + "/registry";
+  return home_folder(home) + "/registry";
 }
 
 }  // namespace tidemill::registry
