@@ -52,10 +52,13 @@ std::optional<std::string_view> match(std::string_view pattern, std::string_view
   if (open == std::string_view::npos) {
     return path == pattern ? std::optional<std::string_view>("") : std::nullopt;
   }
-  if (!path.starts_with(pattern.substr(0, open))) return std::nullopt;
-  const std::string_view step = path.substr(open, path.find('/', open) - open);
-  const bool fits = path.substr(open + step.size()) == pattern.substr(pattern.find('}') + 1);
-  return fits && !step.empty() ? std::optional(step) : std::nullopt;
+  const std::string_view ending = pattern.substr(pattern.find('}') + 1);
+  if (path.size() <= open + ending.size() || !path.starts_with(pattern.substr(0, open)) ||
+      !path.ends_with(ending)) {
+    return std::nullopt;
+  }
+  const std::string_view step = path.substr(open, path.size() - open - ending.size());
+  return step.find('/') == std::string_view::npos ? std::optional(step) : std::nullopt;
 }
 
 class HttpConnection final : public Connection, public Exchange {
@@ -115,6 +118,13 @@ class HttpConnection final : public Connection, public Exchange {
 
   std::string_view body() const override { return parser().get().body(); }
   std::string_view parameter() const override { return parameter_; }
+  std::string_view query() const override {
+    const std::string_view target = view_of(parser().get().target());
+    return target.substr(std::min(target.find('?'), target.size() - 1) + 1);
+  }
+  std::string_view authorization() const override {
+    return view_of(parser().get()[http::field::authorization]);
+  }
   std::string_view id() const override { return id_; }
   bool authorized() const override { return authorized_; }
   int thread() const override { return loop_.number; }
@@ -139,6 +149,10 @@ class HttpConnection final : public Connection, public Exchange {
 
   void defer(std::function<void()> step) override { asio::post(loop_.context, std::move(step)); }
 
+  void resume(std::function<Reply()> make) override {
+    asio::post(loop_.context, [this, make = std::move(make)] { reply(attempt(make)); });
+  }
+
   void offload(std::function<Reply(int thread)> work) override {
     if (loop_.site.slow_work_waiting >= kMaxSlowWork) {
       reply(failure(503, "the server has too many large requests waiting; try again"));
@@ -146,12 +160,7 @@ class HttpConnection final : public Connection, public Exchange {
     }
     ++loop_.site.slow_work_waiting;
     asio::post(loop_.site.slow_work, [this, work = std::move(work)] {
-      Reply made;
-      try {
-        made = work(Site::slow_thread);
-      } catch (const std::exception&) {
-        made = failure();
-      }
+      Reply made = attempt([&] { return work(Site::slow_thread); });
       --loop_.site.slow_work_waiting;
       asio::post(loop_.context, [this, made = std::move(made)] { reply(made); });
     });
@@ -159,6 +168,16 @@ class HttpConnection final : public Connection, public Exchange {
 
  private:
   enum class State : uint8_t { kIdle, kReading, kHandling, kWriting, kLingering };
+
+  std::string_view error_field() const override { return loop_.site.options.error_field; }
+
+  Reply attempt(const std::function<Reply()>& make) const {
+    try {
+      return make();
+    } catch (const std::exception&) {
+      return failure();
+    }
+  }
 
   void enter(State state, Clock::time_point now) {
     state_ = state;
@@ -217,8 +236,8 @@ class HttpConnection final : public Connection, public Exchange {
   void on_header() {
     const http::request<http::string_body>& request = parser().get();
     if (const std::string_view id = view_of(request["X-Request-Id"]); is_usable_id(id)) id_ = id;
-    const std::string& token = loop_.site.token;
-    authorized_ = token.empty() || is_token(view_of(request[http::field::authorization]), token);
+    const std::string& token = loop_.site.options.token;
+    authorized_ = token.empty() ? loop_.site.loopback : is_token(authorization(), token);
     find_route(view_of(request.target()),
                request.method() == http::verb::head ? "GET" : view_of(request.method_string()));
     if (!parser().is_done() &&
@@ -230,19 +249,22 @@ class HttpConnection final : public Connection, public Exchange {
 
   void find_route(std::string_view target, std::string_view method) {
     const std::string_view path = target.substr(0, target.find('?'));
+    other_methods_.clear();
     for (const Route& route : loop_.site.routes) {
       const std::optional<std::string_view> parameter = match(route.path, path);
       if (!parameter) continue;
       route_ = &route;
       parameter_ = *parameter;
       if (route.method == method) break;
+      other_methods_ += (other_methods_.empty() ? "" : ", ") + route.method;
     }
-    if (!authorized_ && (route_ == nullptr || route_->needs_token)) {
+    if (!authorized_ &&
+        (route_ != nullptr ? route_->needs_token : !loop_.site.options.has_access_keys)) {
       throw HttpError(401, "send the server's token as Authorization: Bearer TOKEN");
     }
     if (route_ == nullptr) throw HttpError(404, "there is nothing at " + quote(path));
     if (route_->method != method) {
-      throw HttpError(405, fmt::format("{} takes {}", quote(path), route_->method));
+      throw HttpError(405, fmt::format("{} takes {}", quote(path), other_methods_));
     }
     if (method == "GET" && !parser().is_done()) throw HttpError(400, "a GET takes no body");
   }
@@ -280,8 +302,12 @@ class HttpConnection final : public Connection, public Exchange {
                    reply.status, view_of(http::obsolete_reason(http::int_to_status(reply.status))),
                    reply.content_type, reply.body.size(), id_);
     output_.assign(head.data(), head.size());
-    if (reply.status == 401) output_ += "WWW-Authenticate: Bearer\r\n";
-    if (reply.status == 405) output_ += "Allow: " + route_->method + "\r\n";
+    if (reply.status == 401) {
+      output_ += route_ == nullptr || route_->needs_token
+                     ? "WWW-Authenticate: Bearer\r\n"
+                     : "WWW-Authenticate: Basic realm=\"Tidemill\"\r\n";
+    }
+    if (reply.status == 405) output_ += "Allow: " + other_methods_ + "\r\n";
     if (reply.status == 503) output_ += "Retry-After: 1\r\n";
     if (keep && request.version() == 10) output_ += "Connection: keep-alive\r\n";
     output_ += keep ? "\r\n" : "Connection: close\r\n\r\n";
@@ -315,6 +341,7 @@ class HttpConnection final : public Connection, public Exchange {
   bool authorized_ = false;
   const Route* route_ = nullptr;
   std::string_view parameter_;
+  std::string other_methods_;
   std::string output_;
 };
 

@@ -24,7 +24,8 @@ using Socket = asio::basic_stream_socket<asio::ip::tcp, asio::io_context::execut
 // What all threads of a server share.
 struct Site {
   std::vector<Route> routes;
-  std::string token;
+  ServerOptions options;
+  bool loopback = false;
   size_t connections_per_loop = 0;
   // Of large bodies that are being read or answered.
   std::atomic<size_t> held_bytes = 0;

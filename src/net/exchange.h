@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,7 @@ struct Reply {
   std::string_view content_type = "application/json";
 };
 
-// Ends a request with this status, and {"error": message}.
+// Ends a request with this status, and a JSON object that has the message.
 class HttpError : public Error {
  public:
   HttpError(int status, const std::string& message) : Error(message), status_(status) {}
@@ -37,6 +38,9 @@ class Exchange {
   virtual std::string_view body() const = 0;
   // The part of the path that is in the place of the route's {name}.
   virtual std::string_view parameter() const = 0;
+  // What follows the path's question mark, still encoded.
+  virtual std::string_view query() const = 0;
+  virtual std::string_view authorization() const = 0;
   // The client's X-Request-Id, or a new one. It needs no escaping in JSON.
   virtual std::string_view id() const = 0;
   // Whether it has the token, or none is needed.
@@ -48,6 +52,8 @@ class Exchange {
   // Runs `step` on this thread after the requests that have arrived with this one. It must not
   // throw.
   virtual void defer(std::function<void()> step) = 0;
+  // Any thread may call this. It has the request's own thread make the reply.
+  virtual void resume(std::function<Reply()> make) = 0;
   // Has a thread for slow work make the reply, or replies 503 if too much is waiting. Those threads
   // are numbered after the others.
   virtual void offload(std::function<Reply(int thread)> work) = 0;
@@ -55,6 +61,13 @@ class Exchange {
   // For the exception that is being handled. One that is no HttpError is logged, and gives 500.
   Reply failure() const;
   Reply failure(int status, std::string_view message) const;
+
+ private:
+  virtual std::string_view error_field() const = 0;
 };
+
+// Of a step of a path. In a query, a plus is a space too.
+std::string percent_decoded(std::string_view text);
+std::optional<std::string> query_value(std::string_view query, std::string_view name);
 
 }  // namespace tidemill::net

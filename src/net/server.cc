@@ -47,14 +47,15 @@ class Server::Listener {
  public:
   explicit Listener(const ServerOptions& options) {
     const int threads = thread_count(options.threads);
-    site_.token = options.token;
+    site_.options = options;
     site_.connections_per_loop = std::max<size_t>(most_connections() / threads, 1);
     for (int thread = 0; thread < threads; ++thread) loops_.emplace_back(site_, thread);
     ErrorCode error;
     const asio::ip::address address =
         asio::ip::make_address(options.host == "localhost" ? "127.0.0.1" : options.host, error);
     if (error) fail("host must be an IP address, such as 0.0.0.0, and not {}", quote(options.host));
-    if (!address.is_loopback() && options.token.empty()) {
+    site_.loopback = address.is_loopback();
+    if (!site_.loopback && options.token.empty() && !options.has_access_keys) {
       fail("other machines can reach {}, so set a token in TIDEMILL_TOKEN or --token-file",
            options.host);
     }

@@ -18,11 +18,16 @@ struct ServerOptions {
   std::string token;
   // 0 for every core.
   int threads = 0;
+  // Routes that need no token check access keys, so any host will do. Without a token, the other
+  // routes are then closed unless it is a loopback.
+  bool has_access_keys = false;
+  // Where a failure's reply has its message.
+  std::string error_field = "error";
 };
 
 struct Route {
   std::string method;
-  // With at most one {name}, which matches one step of a path.
+  // With at most one {name}, which matches within one step of a path.
   std::string path;
   // Must reply, now or later, or throw. It must not wait, since its thread has other connections.
   std::function<void(Exchange&)> handle;
