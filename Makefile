@@ -45,7 +45,7 @@ sanitize: .venv/tools.stamp
 fuzz: .venv/tools.stamp
 	$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DTIDEMILL_FUZZ=ON \
 	  -DTIDEMILL_SANITIZE=fuzzer-no-link,address,undefined -DFUZZ_SECONDS=$(FUZZ_SECONDS)
-	cmake --build build/fuzz
+	cmake --build build/fuzz --target fuzzers
 	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS)
 
 lint: .venv/lint.stamp .venv/tools.stamp

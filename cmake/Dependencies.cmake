@@ -16,7 +16,7 @@ foreach(header xxhash.h rapidjson/reader.h)
   include_directories(SYSTEM ${folder_of_${header}})
 endforeach()
 
-foreach(package CURL OpenSSL)
+foreach(package CURL OpenSSL SQLite3 PostgreSQL)
   find_package(${package} QUIET)
   if(NOT ${package}_FOUND)
     message(FATAL_ERROR "The ${package} library is missing. ${install_hint}")

@@ -69,6 +69,12 @@ nb::tuple export_array(const arrow::Array& values) {
   });
 }
 
+nb::capsule export_stream(const std::shared_ptr<arrow::RecordBatchReader>& rows) {
+  nb::capsule stream = new_capsule<ArrowArrayStream>();
+  check(arrow::ExportRecordBatchReader(rows, inside<ArrowArrayStream>(stream)), "the rows");
+  return stream;
+}
+
 nb::capsule export_column(const std::shared_ptr<arrow::ChunkedArray>& column) {
   nb::capsule stream = new_capsule<ArrowArrayStream>();
   check(arrow::ExportChunkedArray(column, inside<ArrowArrayStream>(stream)), "a column");

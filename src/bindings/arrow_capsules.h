@@ -16,6 +16,7 @@ std::shared_ptr<arrow::Schema> import_schema(nb::handle schema);
 
 nb::tuple export_rows(const arrow::RecordBatch& rows);
 nb::tuple export_array(const arrow::Array& array);
+nb::capsule export_stream(const std::shared_ptr<arrow::RecordBatchReader>& rows);
 nb::capsule export_column(const std::shared_ptr<arrow::ChunkedArray>& column);
 
 }  // namespace tidemill::bindings

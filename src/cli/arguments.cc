@@ -11,6 +11,13 @@ void add_list(CLI::App& parser, const std::string& name, std::vector<std::string
   add(parser, name, names, "A,B", help)->delimiter(',')->allow_extra_args(false);
 }
 
+void add_server_options(CLI::App& parser, net::ServerOptions& options) {
+  add(parser, "--host", options.host, "ADDRESS", "Where to listen (default: 127.0.0.1)");
+  add(parser, "--port", options.port, "N",
+      fmt::format("0 for any that is free (default: {})", options.port));
+  add(parser, "--threads", options.threads, "N", "Threads for connections (default: every core)");
+}
+
 void add_data_options(CLI::App& parser, model::DataOptions& options) {
   parser.add_flag_callback(
       "--no-header", [&options] { options.header = false; },

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "net/server.h"
 
 // What the commands' arguments have in common.
 namespace tidemill::cli {
@@ -39,6 +40,8 @@ CLI::Option* add(CLI::App& parser, const std::string& name, Value& value, const 
 void add_list(CLI::App& parser, const std::string& name, std::vector<std::string>& names,
               const std::string& help);
 void add_model(CLI::App& parser, std::string& path);
+// --host, --port and --threads. The port's default is the one that `options` has.
+void add_server_options(CLI::App& parser, net::ServerOptions& options);
 // How data is laid out, and --threads.
 void add_data_options(CLI::App& parser, model::DataOptions& options);
 
@@ -46,5 +49,7 @@ void add_data_options(CLI::App& parser, model::DataOptions& options);
 void add_model_commands(CLI::App& app, model::NetworkMaker& maker);
 // export, publish, rollback, release, versions and serve.
 void add_serving_commands(CLI::App& app, model::NetworkMaker& maker);
+// events, and the commands under it.
+void add_event_commands(CLI::App& app);
 
 }  // namespace tidemill::cli

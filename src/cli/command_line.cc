@@ -22,6 +22,7 @@ int run(std::vector<std::string> arguments, model::NetworkMaker& maker) {
   });
   add_model_commands(app, maker);
   add_serving_commands(app, maker);
+  add_event_commands(app);
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);

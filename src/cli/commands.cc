@@ -1,6 +1,8 @@
 #include "cli/commands.h"
 
 #include <fmt/format.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
 #include <unistd.h>
 
 #include <nlohmann/json.hpp>
@@ -21,6 +23,12 @@ using model::Json;
 
 void Common::print(const Json& report, std::string (*as_text)(const Json&)) const {
   io::write_file(io::Location("-"), json ? model::to_text(report) + "\n" : as_text(report));
+}
+
+void Common::start_log() const {
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("tidemill"));
+  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
+  spdlog::set_level(quiet ? spdlog::level::warn : spdlog::level::info);
 }
 
 std::optional<io::Dataset> optional_dataset(const std::vector<std::string>& patterns) {

@@ -19,6 +19,8 @@ struct Common {
   bool quiet = false;
 
   void print(const model::Json& report, std::string (*as_text)(const model::Json&)) const;
+  // For a server.
+  void start_log() const;
 };
 
 std::optional<io::Dataset> optional_dataset(const std::vector<std::string>& patterns);

@@ -96,14 +96,12 @@ void add_serve(CLI::App& app) {
   add(parser, "--watch", command.registry, "REGISTRY", kRegistryHelp);
   add_list(parser, "--name", o.names, "Of the registry's models, serve only these");
   add_home(parser, command);
-  add(parser, "--host", o.host, "ADDRESS", "Where to listen (default: 127.0.0.1)");
-  add(parser, "--port", o.port, "N", "0 for any that is free (default: 8080)");
+  add_server_options(parser, o);
   add(parser, "--token-file", command.token_file, "FILE",
       "Holds the token that clients must send (default: $TIDEMILL_TOKEN, if set)");
   add(parser, "--log", o.log, "DIR", "Write features and scores to Parquet files here");
   add(parser, "--log-interval", o.log_interval, "SECONDS",
       "How long a row waits for its file (default: 10)");
-  add(parser, "--threads", o.threads, "N", "Threads for connections (default: every core)");
 }
 
 }  // namespace

@@ -1,8 +1,5 @@
 #include "cli/serving_commands.h"
 
-#include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/spdlog.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -58,9 +55,7 @@ void ServeCommand::run() const {
     settings.models.emplace_back(named.substr(0, equals), named.substr(equals + 1));
   }
   if (registry || settings.models.empty() || !settings.names.empty()) settings.registry = url();
-  spdlog::set_default_logger(spdlog::stderr_logger_mt("tidemill"));
-  spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l %v", spdlog::pattern_time_type::utc);
-  spdlog::set_level(quiet ? spdlog::level::warn : spdlog::level::info);
+  start_log();
   serve::serve(settings, [this](const Json& report) {
     if (json) print(report, nullptr);
   });

@@ -8,34 +8,12 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/text_table.h"
 
 namespace tidemill::cli {
 namespace {
 
 using model::Json;
-using Rows = std::vector<std::vector<std::string>>;
-
-// The first column is aligned left and the others right.
-std::string table(const Rows& rows) {
-  const auto width_of = [](const std::string& cell) {
-    return static_cast<size_t>(
-        std::ranges::count_if(cell, [](char c) { return (c & 0xC0) != 0x80; }));
-  };
-  std::vector<size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
-  }
-  std::string text;
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - width_of(row[i]), ' ');
-      text += i == 0 ? row[i] + padding : "  " + padding + row[i];
-    }
-    text += '\n';
-  }
-  return text;
-}
 
 std::string figure(const Json& value) {
   return value.is_null() ? "-" : fmt::format("{:.4f}", value.get<double>());
@@ -46,8 +24,6 @@ std::string change(const Json& value) {
 std::string percent(const Json& value) {
   return value.is_null() ? "-" : fmt::format("{:.1f}%", 100 * value.get<double>());
 }
-std::string count(const Json& value) { return format_count(value.get<uint64_t>()); }
-std::string name(const Json& value) { return printable(value.get<std::string>()); }
 
 std::string quality_line(const Json& quality) {
   return fmt::format("auc {}  log loss {}  calibration {}\n", figure(quality["auc"]),

@@ -1,14 +1,18 @@
 set(FUZZ_SECONDS 5 CACHE STRING "How long ctest runs each fuzzer")
 
 if(TIDEMILL_SANITIZE)
-  target_compile_options(tidemill_io PRIVATE
-    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer-ignore.txt)
+  foreach(part io events)
+    target_compile_options(tidemill_${part} PRIVATE
+      -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer-ignore.txt)
+  endforeach()
 endif()
 
+add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
+  add_dependencies(fuzzers ${name})
   target_include_directories(${name} PRIVATE ..)
   target_link_libraries(${name} PRIVATE tidemill_io tidemill_sparse)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
@@ -16,6 +20,7 @@ foreach(source ${sources})
     -dict=${CMAKE_CURRENT_SOURCE_DIR}/words.dict)
 endforeach()
 target_link_libraries(expression_fuzzer PRIVATE tidemill_expr)
+target_link_libraries(event_fuzzer PRIVATE tidemill_events)
 # Linking its part would build nearly everything once more.
 target_sources(request_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/serve/request_reader.cc)
 if(TIDEMILL_SANITIZE)

@@ -7,6 +7,7 @@ import hypothesis
 import pytest
 from backends import backend  # noqa: F401
 from clicks import make_clicks
+from event_stores import sqlite_store, store  # noqa: F401
 from servers import serve  # noqa: F401
 from services import consul, consul_agent, postgresql, s3, spark  # noqa: F401
 

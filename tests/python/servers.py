@@ -41,12 +41,12 @@ class Server:
     def socket(self):
         return socket.create_connection(("127.0.0.1", self.port), timeout=30)
 
-    def call(self, path, body=None, headers=None, connection=None):
+    def call(self, path, body=None, headers=None, connection=None, method=None):
         """The status, and the answer as JSON if it is that."""
         if isinstance(body, dict | list):
             body = json.dumps(body)
         with contextlib.nullcontext(connection) if connection else self.connect() as link:
-            link.request("GET" if body is None else "POST", path, body, headers or {})
+            link.request(method or ("GET" if body is None else "POST"), path, body, headers or {})
             response = link.getresponse()
             text = response.read().decode()
         is_json = response.getheader("Content-Type") == "application/json"
@@ -80,9 +80,9 @@ def serve(cli):
     with contextlib.ExitStack() as stack:
         servers = []
 
-        def start(*arguments, before=(), **environment):
+        def start(*arguments, before=(), under=(), port=0, **environment):
             errors = stack.enter_context(tempfile.NamedTemporaryFile())
-            command = [*before, *cli.command("serve", *arguments, "--port", 0, "--json")]
+            command = [*before, *cli.command(*under, "serve", *arguments, "--port", port, "--json")]
             process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=errors, env=os.environ | environment
             )

@@ -4,11 +4,9 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 import uuid
@@ -19,6 +17,8 @@ import botocore.config
 import botocore.exceptions
 import pytest
 import trustme
+
+from bench.postgresql import postgresql_server, programs
 
 INSTALLED = Path(__file__).parents[2] / "build" / "services" / "bin"
 
@@ -39,7 +39,7 @@ def free_ports(count):
 
 
 @contextlib.contextmanager
-def running(command, folder, is_ready, stop=signal.SIGKILL):
+def running(command, folder, is_ready):
     log = folder / "server.log"
     with log.open("wb") as output:
         server = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
@@ -51,7 +51,7 @@ def running(command, folder, is_ready, stop=signal.SIGKILL):
             time.sleep(0.2)
         yield
     finally:
-        server.send_signal(stop)
+        server.kill()
         server.wait()
 
 
@@ -192,36 +192,11 @@ def consul(consul_agent, monkeypatch):
 @pytest.fixture(scope="session")
 def postgresql():
     """The URL of a database whose own collation is not that of bytes, and whose zone is not UTC."""
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    programs = (debian[-1] if debian else Path(find_program("initdb", "PostgreSQL"))).parent
-    # It will not run as root, and its user cannot reach pytest's folders.
-    as_user = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"] * (
-        os.geteuid() == 0
-    )
-    (port,) = free_ports(1)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        folder.chmod(0o777)
-        locale = ["--encoding=UTF8", "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en"]
-        initdb = [*as_user, programs / "initdb", "data", "--username=test", "--no-sync", *locale]
-        subprocess.run(initdb, cwd=folder, check=True, capture_output=True)
-        settings = [
-            "listen_addresses=127.0.0.1",
-            "unix_socket_directories=",
-            "fsync=off",
-            "timezone=Asia/Kolkata",
-            "jit=off",
-        ]
-        command = [
-            *as_user,
-            programs / "postgres",
-            "-Ddata",
-            f"-p{port}",
-            *(f"-c{s}" for s in settings),
-        ]
-        probe = [programs / "pg_isready", "--quiet", "--host=127.0.0.1", f"--port={port}"]
-        with running(command, folder, lambda: subprocess.call(probe) == 0, stop=signal.SIGQUIT):
-            yield f"postgresql+psycopg://test@127.0.0.1:{port}/postgres"
+    if programs() is None:
+        find_program("initdb", "PostgreSQL")
+    locale = ["--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en"]
+    with postgresql_server(["fsync=off", "timezone=Asia/Kolkata", "jit=off"], locale) as (url, _):
+        yield url.replace("postgresql:", "postgresql+psycopg:")
 
 
 @pytest.fixture(scope="session")
