@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import expressions, memory, networks, serving, shapes, training
+from bench import events, expressions, memory, networks, serving, shapes, training
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -26,6 +26,9 @@ SUITES = {
     "asof": expressions.asof_join,
     "verbs": expressions.verbs,
     "small-verbs": expressions.small_verbs,
+    "ingest": events.ingestion,
+    "clean": events.cleaning,
+    "event-jobs": events.other_jobs,
 }
 
 
