@@ -21,6 +21,8 @@ WITH_PYTORCH = [
         "docs/scoring.md",
         "docs/publishing.md",
         "docs/expressions.md",
+        "docs/events.md",
+        "docs/cleaning.md",
         *WITH_PYTORCH,
     ],
 )
