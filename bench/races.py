@@ -2,6 +2,7 @@
 
 import gc
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -46,7 +47,8 @@ def race(
     everyone = {**{f"Tidemill on {kind}": run for kind, run in ours.items()}, **peers}
     seconds, sums = {name: [] for name in everyone}, {}
     for turn in range(rounds + 1):
-        for name, run in everyone.items():
+        # Whoever follows a large free of memory pays to get its pages back.
+        for name, run in random.Random(turn).sample(list(everyone.items()), len(everyone)):
             if turn > 1 and name in peers:
                 best = min(seconds[peer][-1] for peer in peers)
                 if seconds[name][-1] > HOPELESS * best:

@@ -213,9 +213,22 @@ Groups group_numbers(size_t rows, const Key& key, const Type& type) {
   return group_integers(rows, least, most, read);
 }
 
+// Whole decimals, which a double could confuse. They go by their digits.
+bool has_long_ids(const Key& key) {
+  const auto is_whole_decimal = [](const Column& column) {
+    const auto* const type = dynamic_cast<const arrow::DecimalType*>(column->type().get());
+    return type != nullptr && type->scale() == 0;
+  };
+  return std::ranges::any_of(key, is_whole_decimal) &&
+         std::ranges::all_of(key, [&](const Column& column) {
+           return is_whole_decimal(column) || arrow::is_integer(column->type()->id());
+         });
+}
+
 Groups group_by_key(size_t rows, const Key& key) {
   const Type type = key_type(key);
-  return kind_of(type) == Kind::kText ? group_texts(rows, key) : group_numbers(rows, key, type);
+  return kind_of(type) == Kind::kText || has_long_ids(key) ? group_texts(rows, key)
+                                                           : group_numbers(rows, key, type);
 }
 
 }  // namespace

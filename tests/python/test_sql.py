@@ -91,3 +91,41 @@ def test_a_spark_frame_stays_on_spark(spark):
 def test_the_page_of_backends_is_current(root):
     page = subprocess.check_output([sys.executable, root / "scripts/support_page.py"], text=True)
     assert page == (root / "docs/backends.md").read_text(), "run scripts/support_page.py"
+
+
+@on(*DATABASES)
+def test_floats_keep_their_digits(backend):
+    table = backend.ordered({"x": [1e17, 1.0, 2.0, 3.0], "p": [0.1] * 4, "s": ["1", "nan"] * 2})
+    found = columns_of(
+        table
+        >> mutate(x=_.x.rolling(2).sum(), s=_.s.astype(float).count())
+        >> tm.head(3)
+        >> mutate(p=_.p.std())
+    )
+    assert (found["x"][2], found["p"][0], found["s"][0]) == (3, 0, 2)
+
+
+@on(*DATABASES)
+def test_an_aggregate_of_ones_own_is_refused(backend):
+    total = tm.siu.symbolic_dispatch(lambda x: sa.func.sum(x) + 1, cls=tm.sql.SQL)
+    with pytest.raises(tm.Error, match="must work row by row"):
+        backend({"x": [1, 2]}) >> mutate(y=total(_.x))
+
+
+@on("sqlite")
+def test_a_join_on_times_reads_each_once(backend, monkeypatch):
+    table, calls = backend({"t": pd.date_range("2026-01-01", periods=50, unit="us")}), []
+    monkeypatch.setitem(tm.sql.sqlite._FUNCTIONS, "time", lambda t: calls.append(t) or hash(t))
+    assert columns_of(table >> tm.inner_join(table, on="t") >> tm.count()) == {"n": [50]}
+    assert len(calls) == 100
+
+
+@on("duckdb")
+def test_duckdbs_own_types(backend):
+    columns = "(2::HUGEINT << 62) + range AS h, h::UBIGINT AS u, INTERVAL 2 DAY AS i, '1.5' AS s"
+    run(backend.place, f"CREATE TABLE t AS SELECT {columns} FROM range(2)")
+    table = tm.tbl(backend.place, "t")
+    found = columns_of(table >> tm.inner_join(table >> tm.select("h")) >> mutate(i=_.i.dt.days))
+    assert (sorted(found["u"]), found["i"]) == ([2**63, 2**63 + 1], [2, 2])
+    with pytest.raises(sa.exc.DBAPIError):
+        tm.collect(table >> mutate(s=_.s.astype(int)))

@@ -191,3 +191,57 @@ def test_time_windows_agree_with_polars(large):
     wanted = frame.with_columns(s=pl.col.x.rolling_sum_by("t", "1d").over("k"))
     found = frame >> group_by(_.k) >> mutate(s=_.x.rolling("1 day", on=_.t).sum())
     equal(tm.ungroup(found), wanted)
+
+
+@pytest.mark.parametrize("kind", IN_MEMORY)
+def test_ordered_categories_keep_their_order(kind):
+    values, sizes = ["hi", "lo", None, "mid", "lo"], ["lo", "mid", "hi"]
+    frame = pd.DataFrame({"c": pd.Categorical(values, sizes, ordered=True)})
+    enum = pl.DataFrame({"c": values}, schema={"c": pl.Enum(sizes)})
+    table = {"pandas": frame, "arrow": pa.table(frame), "polars": enum}[kind]
+    assert columns_of(table >> filter(_.c > "lo")) == {"c": ["hi", "mid"]}
+    assert columns_of(table >> arrange(-_.c))["c"] == ["hi", "mid", "lo", "lo", None]
+    assert columns_of(table >> tm.count(_.c)) == {"c": [*sizes, None], "n": [2, 1, 1, 1]}
+    assert columns_of(table >> summarize(a=_.c.min(), b=_.c.max())) == {"a": ["lo"], "b": ["hi"]}
+    assert columns_of(table >> mutate(r=tm.dense_rank(_.c)))["r"] == [3, 1, None, 2, 1]
+    with pytest.raises(tm.Error, match="no category 'low'; did you mean 'lo'"):
+        table >> filter(_.c < "low")
+
+
+def test_bins_are_keys():
+    frame = pd.DataFrame({"bin": pd.cut([9, 1, 8], 2)})
+    assert (frame >> tm.count(_.bin)).n.tolist() == [1, 2]
+
+
+@on(*IN_MEMORY)
+def test_mutate_takes_a_value_for_each_row(backend):
+    table = backend({"g": [2, 1, 2]}) >> group_by(_.g)
+    for values in ([1, 2, 3], np.arange(1, 4), pd.Series([1, 2, 3]), pl.Series([1, 2, 3])):
+        assert columns_of(table >> mutate(x=values, y=_.x.sum()))["y"] == [4, 2, 4]
+    with pytest.raises(tm.Error, match="2 values, and 3 rows"):
+        table >> mutate(x=[1, 2])
+    with pytest.raises(tm.Error, match="another index"):
+        pd.DataFrame({"a": [1, 2]}) >> mutate(x=pd.Series([1, 2], [1, 0]))
+
+
+def test_long_decimal_ids_are_told_apart():
+    ids = pa.table({"id": pa.array([2**60, 2**60 + 1], pa.decimal128(20, 0))})
+    assert len(ids >> tm.distinct()) == 2
+    assert len(ids >> tm.semi_join(pa.table({"id": [2**60 + 1]}))) == 1
+
+
+def test_mistakes_that_would_give_a_wrong_answer():
+    frame = pd.DataFrame({"g": [1], "t": pd.to_datetime(["2026-01-01"])})
+    with pytest.raises(tm.Error, match="does not go by the table's groups"):
+        frame >> group_by(_.g) >> tm.asof_join(frame, on="t")
+    for step, cause in [("W", "a day at most"), ("M", "not a duration")]:
+        with pytest.raises(tm.Error, match=cause):
+            frame >> mutate(t=_.t.dt.floor(step))
+    with pytest.raises(TypeError, match="join text with"):
+        mutate(label=f"{_.g}_a")
+
+
+def test_a_function_is_not_failed_by_a_table_without_groups():
+    mode = tm.siu.symbolic_dispatch(lambda x: x.mode().iloc[0], cls=pd.Series)
+    empty = pd.DataFrame({"g": [1], "x": [1]})[:0]
+    assert len(empty >> group_by(_.g) >> summarize(m=mode(_.x))) == 0

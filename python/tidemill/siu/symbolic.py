@@ -51,6 +51,14 @@ class Symbolic:
     def __iter__(self) -> Any:
         raise TypeError(f"{self.__call!r} cannot be iterated over; use isin() or str.contains()")
 
+    def __format__(self, spec: str) -> str:
+        raise TypeError(f"{self.__call!r} has no text until a verb runs it; join text with +")
+
+    def __array_function__(self, function: Any, *rest: Any) -> Any:
+        raise TypeError(
+            f"np.{function.__name__} takes no expressions; use a method, or for np.where if_else"
+        )
+
     def __repr__(self) -> str:
         return "\n".join(self.__call.tree_lines())
 

@@ -161,6 +161,7 @@ class SQL:
         "cast to int:float": "CAST(TRUNC({0}) AS BIGINT)",
         "cast to float": "CAST({0} AS DOUBLE PRECISION)",
         "cast to float:bool": "CAST(CAST({0} AS INTEGER) AS DOUBLE PRECISION)",
+        "cast to float:text": lambda d, node, x: d.apply("stored", "float", x),
         "cast to bool": "({0} <> 0)",
         "cast to bool:other": "CAST({0} AS BOOLEAN)",
         "cast to text": "CAST({0} AS TEXT)",
@@ -204,6 +205,11 @@ class SQL:
     }
     #: Functions that are written in terms of others here.
     REWRITTEN: ClassVar[tuple[str, ...]] = ("nth", "quantile", "count_distinct")
+
+    #: Ends a frame whose floats must be added anew, and not by taking away those that leave it.
+    SUM_AFRESH = ""
+    #: Whether a join on times must have them computed first, and not once for each pair of rows.
+    FENCES_TIMES = False
 
     @classmethod
     def translation(cls, name: str, kind: str) -> Translation:

@@ -18,6 +18,8 @@ class DuckDB(SQL):
         "stored:duration": "EPOCH_US({0})",
         "exact quotient": "({0} // NULLIF({1}, 0))",
         "round half to even": "ROUND_EVEN({0}, 0)",
+        # It would round a fraction.
+        "cast to int:text": "CAST(REPLACE({0}, '.', ' point ') AS BIGINT)",
         "matches": "REGEXP_MATCHES({0}, {1})",
         "replace_matches": "REGEXP_REPLACE({0}, {1}, {2}, 'g')",
         "microseconds": "EPOCH_US({0})",
@@ -30,7 +32,13 @@ class DuckDB(SQL):
         nothing = (
             sa.select(sa.text("*")).select_from(sa.table(name, schema=schema)).where(sa.false())
         )
-        return {field.name: field.type for field in self._table(connection.execute(nothing)).schema}
+        return {
+            field.name: pa.duration("us") if pa.types.is_interval(field.type) else field.type
+            for field in self._table(connection.execute(nothing)).schema
+        }
+
+    def as_type(self, column: Any, kind: pa.DataType) -> Any:
+        return column if column.type == pa.uint64() else column.cast(kind)
 
     def fetch(self, result: sa.CursorResult[Any]) -> list[Any]:
         return list(self._table(result).columns)

@@ -4,6 +4,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from tidemill._engine import Error
+from tidemill.sql.dialect import DECIMAL
 from tidemill.sql.fragments import Element, Fragment, listed
 from tidemill.sql.layers import Layers, kind_of, typed
 from tidemill.sql.translator import Translator, over, sort_term
@@ -11,11 +12,15 @@ from tidemill.tables.frame import AsOf, Pairing
 from tidemill.tables.values import Value, op
 
 _LEFT, _RIGHT = Value({"column": "left"}), Value({"column": "right"})
+_EXACT = {DECIMAL, pa.int64()}
 
 
 def _condition(left: Layers, right: Layers, names: Sequence[str], test: Value) -> Element:
     tree = typed(test.tree, {"left": left.types[names[0]], "right": right.types[names[1]]})
     columns = {"left": left.value(names[0]), "right": right.value(names[1])}
+    if test.tree["op"] == "equal" and {left.types[names[0]], right.types[names[1]]} <= _EXACT:
+        # As floats, long ids would match their neighbours.
+        return Fragment("({0} = {1})", left.columns[names[0]], right.columns[names[1]])
     return Translator(left.dialect, columns.__getitem__, [], [])(tree)
 
 
@@ -51,8 +56,12 @@ def join_layers(left: Layers, right: Layers, pairing: Pairing, how: str | AsOf) 
     if left.order and how in ("right", "full"):
         # Null for the right table's own rows, which so come last.
         left.order = [(left.put(None, Fragment("1"), pa.int64()), False), *left.order]
-    left.seal()
-    right.seal()
+    compared = [*pairing.keys, *([how.times] if isinstance(how, AsOf) else [])]
+    fence = left.dialect.FENCES_TIMES and any(
+        pa.types.is_temporal(left.types[name]) for name, _ in compared
+    )
+    left.seal(fence=fence)
+    right.seal(fence=fence)
     conditions = [
         _condition(left, right, pair, op("equal", _LEFT, _RIGHT)) for pair in pairing.keys
     ]

@@ -46,6 +46,9 @@ _FOR_USERS = {
 # Translations repeat their arguments, and databases write a column out at each use, so without a
 # fence at this weight a query's size would grow exponentially with its depth.
 _HEAVY = 500
+_AGGREGATES = re.compile(
+    r"sum|total|avg|min|max|count|median|mode|stddev\w*|var(iance|_\w+)|\w+_agg"
+)
 _hidden_names = (f"\0{number}" for number in itertools.count())
 
 
@@ -68,6 +71,14 @@ def labels_for(names: Iterable[str]) -> list[str]:
         label = name if usable else f"_{at}"
         labels[label.lower()] = label
     return list(labels.values())
+
+
+def _aggregates(element: Any) -> bool:
+    if isinstance(element, sa.Over | sa.ScalarSelect | Fragment | sa.ColumnClause):
+        return False
+    name = element.name.lower() if isinstance(element, sa.Function) else ""
+    is_one = _AGGREGATES.fullmatch(name) and len(element.clauses) <= 1
+    return bool(is_one) or any(map(_aggregates, element.get_children()))
 
 
 class Layers:
@@ -111,14 +122,15 @@ class Layers:
             *(value.label(sa.quoted_name(label, True)) for value, label in labelled)
         ).select_from(self.source)
 
-    def seal(self, query: sa.Select[Any] | None = None) -> None:
+    def seal(self, query: sa.Select[Any] | None = None, fence: bool = False) -> None:
         """Builds on `query`, which selects the columns in their order."""
         weights = [*map(weight_of, self.columns.values())]
         query = self.select() if query is None else query
-        self.source = self.dialect.fenced(query) if max(weights) > _HEAVY else query.cte()
+        fence = fence or max(weights) > _HEAVY
+        self.source = self.dialect.fenced(query) if fence else query.cte()
         self.columns = dict(zip(self.columns, self.source.c, strict=False))
         for column, weight in zip(self.columns.values(), weights, strict=True):
-            vars(column)["weight"] = 1 if max(weights) > _HEAVY else weight
+            vars(column)["weight"] = 1 if fence else weight
         self.computed = set()
 
     def need(self, names: Iterable[str]) -> None:
@@ -216,6 +228,11 @@ class Layers:
             raise Error(
                 f"{function.__name__} must return a SQLAlchemy expression, and not a "
                 f"{type(result).__name__}"
+            )
+        if _aggregates(result):
+            raise Error(
+                f"{function.__name__} gives an SQL aggregate, and must work row by row; build it "
+                "from Tidemill's own aggregates"
             )
         kind = arrow_type_of(result.type)
         return {

@@ -28,7 +28,9 @@ def _quantile(x: Value, q: float) -> Value:
 
 
 def _var(x: Value) -> Value:
-    distance = x.astype(float) - x.mean()
+    # Equal values then give exactly 0, which the rounding of their mean would spoil.
+    shifted = x.astype(float) - x.min()
+    distance = shifted - shifted.mean()
     return op("case", x.count() > 1, (distance * distance).sum() / (x.count() - 1), None)
 
 

@@ -39,6 +39,9 @@ def _part(code: str, then: str = "{}") -> str:
 class SQLite(SQL):
     TYPES = SQL.TYPES | dict.fromkeys(("date", "timestamp", "zoned_timestamp"), "BIGINT")
     REWRITTEN = (*SQL.REWRITTEN, "var")
+    # With any EXCLUDE it reads the whole frame for each row.
+    SUM_AFRESH = " EXCLUDE NO OTHERS"
+    FENCES_TIMES = True
     TRANSLATIONS: ClassVar[dict[str, Translation]] = {
         "stored:float": "CAST({0} AS REAL)",
         "stored:text": "({0} COLLATE BINARY)",

@@ -113,6 +113,8 @@ class Translator:
             if start < nearest:
                 raise self.dialect.cannot("a window that is always empty")
         frame = f"BETWEEN {start} PRECEDING AND {'1 PRECEDING' if nearest else 'CURRENT ROW'}"
+        if "size" in options and node["type"] == "float" and name in ("sum", "mean"):
+            frame += self.dialect.SUM_AFRESH
         if time is None:
             window = self._order("rolling"), f"ROWS {frame}"
         else:

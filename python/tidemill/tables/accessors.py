@@ -27,9 +27,10 @@ def microseconds(duration: Any) -> int:
     if not isinstance(duration, str):
         if (tree := constant(duration)).get("type") == "duration":
             return int(tree["value"])
-    elif found := re.fullmatch(r"\s*(\d+\.?\d*)?\s*([a-z]+)\s*", duration.lower()):
+    elif found := re.fullmatch(r"\s*(\d+\.?\d*)?\s*([A-Za-z]+)\s*", duration):
         for unit, short in _UNITS.items():
-            if found[2] in (unit, unit[:-1], *short):
+            # In pandas, M and MS are months.
+            if found[2].lower() in (unit, unit[:-1], *short) and found[2] not in ("M", "MS"):
                 return datetime.timedelta(**{unit: float(found[1] or 1)}) // MICROSECOND
     raise Error(f"{duration!r} is not a duration, such as '30s', '15min', '2h' or '7 days'")
 
@@ -114,6 +115,8 @@ class Time(Members):
         seconds, rest = divmod(microseconds(freq), 1_000_000)
         if rest:
             raise Error("a time can be floored to whole seconds")
+        if seconds > 86_400:
+            raise Error("a time can be floored to a day at most")
         return op("floor_time", self._value, seconds=seconds)
 
     def normalize(self) -> Value:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from tidemill._engine import Error, native
-from tidemill.data import to_table
+from tidemill.data import is_instance, pandas_column, to_table
 
 NewColumns = Mapping[str, native.Column]
 
@@ -37,6 +37,16 @@ class Holder(abc.ABC):
     def column(self, name: str) -> Any:
         """With one of Arrow's C interfaces."""
         return self.data[name]
+
+    def aligned(self, values: Any) -> Any:
+        """A new column's values, which must be one for each row."""
+        if len(values) != len(self):
+            raise Error(f"there are {len(values)} values, and {len(self)} rows")
+        if not is_instance(values, "pandas", "Series"):
+            return values if hasattr(values, "__arrow_c_stream__") else pa.array(values)
+        if not values.index.equals(getattr(self.data, "index", values.index)):
+            raise Error("the Series has another index than the table; give its to_numpy()")
+        return pandas_column(values)
 
     def head(self, count: int) -> Self:
         return type(self)(self.data[:count])

@@ -85,7 +85,14 @@ full_join, semi_join, anti_join = map(_join, ("full", "semi", "anti"))
 
 @_two_table_verb
 def asof_join(
-    left: Any, /, right: Any, on: Any, by: Any = (), *, tolerance: Any = None, strict: bool = False
+    left: Any,
+    /,
+    right: Any,
+    on: Any,
+    by: Any = None,
+    *,
+    tolerance: Any = None,
+    strict: bool = False,
 ) -> Any:
     """Adds to each left row the latest right row with its `by` whose `on` is no later.
 
@@ -95,6 +102,13 @@ def asof_join(
     times = _pairs(on, left, right)
     if len(times) != 1:
         raise Error("asof_join takes one column of times as on; the other keys go in by")
+    if left.groups and by is None:
+        raise Error("asof_join does not go by the table's groups; name them in by, or ungroup it")
     is_duration = not isinstance(tolerance, int | None)
     limit = microseconds(tolerance) if is_duration else tolerance
-    return _joined(left, right, _pairs(by, left, right), AsOf(times[0], strict, limit, is_duration))
+    return _joined(
+        left,
+        right,
+        _pairs(() if by is None else by, left, right),
+        AsOf(times[0], strict, limit, is_duration),
+    )

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tidemill._engine import Error, native
 from tidemill.data import to_table
+from tidemill.tables.categories import Ordered, by_codes, in_category_order
 from tidemill.tables.frame import AsOf, Frame, Pairing, Term
 from tidemill.tables.holders import Holder, holder_named
 from tidemill.tables.trees import Tree, nodes, rewritten
@@ -21,21 +22,29 @@ class _Evaluation:
     def __init__(self, holder: Holder, groups: Sequence[str], terms: Iterable[Term] = ()) -> None:
         found = [node for term in terms for node in nodes(term.tree)]
         used = {*groups, *(node.get("column") for node in found)}
-        names = [name for name in holder.names if name in used]
-        self.engine = native.Evaluator(names, [*map(holder.column, names)], len(holder), groups)
-        self._has_functions = any("function" in node for node in found)
+        columns = {name: holder.column(name) for name in holder.names if name in used}
+        self.ordered = {k: codes for k, v in columns.items() if (codes := Ordered.of(k, v))}
+        if self.ordered:
+            columns |= {each.name: each.codes for each in self.ordered.values()}
+            groups = [by_codes(self.ordered, {"column": name})["column"] for name in groups]
+        self.engine = native.Evaluator([*columns], [*columns.values()], len(holder), groups)
+        self._holder = holder
+        self._rewrites = self.ordered or any("function" in n or "values" in n for n in found)
         self._calls = 0
 
     def json_of(self, tree: Tree) -> str:
-        return json.dumps(rewritten(tree, self._called) if self._has_functions else tree)
+        return json.dumps(rewritten(tree, self._for_engine) if self._rewrites else tree)
 
-    def _called(self, node: Tree) -> Tree:
-        if "function" not in node:
-            return node
-        from tidemill.tables.series_functions import call_by_group
+    def _for_engine(self, node: Tree) -> Tree:
+        if "values" in node:
+            values, is_summary = self._holder.aligned(node["values"]), False
+        elif "function" in node:
+            from tidemill.tables.series_functions import call_by_group
 
-        columns = [self.engine.column(json.dumps(arg)) for arg in node["args"]]
-        values, is_summary = call_by_group(node, columns, *self.engine.rows_by_group())
+            columns = [self.engine.column(json.dumps(arg)) for arg in node["args"]]
+            values, is_summary = call_by_group(node, columns, *self.engine.rows_by_group())
+        else:
+            return in_category_order(self.ordered, node)
         self._calls += 1
         self.engine.set_column(name := f"\0{self._calls}", values)
         column = {"column": name}
@@ -92,6 +101,7 @@ class MemoryFrame(Frame):
                 columns[term.name] = evaluation.engine.column(evaluation.json_of(term.tree))
             if term is not terms[-1]:
                 evaluation.engine.set_column(term.name, columns[term.name])
+                evaluation.ordered.pop(term.name, None)
         return self._like(self.holder.with_columns(columns))
 
     def filter(self, terms: Sequence[Term]) -> Self:
@@ -118,7 +128,8 @@ class MemoryFrame(Frame):
         evaluation = _Evaluation(self.holder, self.groups, (term for term, _ in keys))
         for term, descending in keys:
             with term:
-                evaluation.engine.add_sort_key(evaluation.json_of(term.tree), descending)
+                key = evaluation.json_of(by_codes(evaluation.ordered, term.tree))
+                evaluation.engine.add_sort_key(key, descending)
         return self._like(self.holder.take(evaluation.engine.sorted_rows()))
 
     def distinct(self, names: Sequence[str]) -> Self:

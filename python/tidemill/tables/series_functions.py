@@ -28,7 +28,13 @@ def call_by_group(
     rows = order.positions()
     ordered = [pd.Series(to_pandas(pa.array(column))).take(rows) for column in columns]
     bounds = list(itertools.pairwise(starts)) or [(0, 0)]
-    results = [node["call"](function, (each.iloc[a:b] for each in ordered)) for a, b in bounds]
+    try:
+        results = [node["call"](function, (each.iloc[a:b] for each in ordered)) for a, b in bounds]
+    except (LookupError, ValueError):
+        if len(starts) > 1:
+            raise
+        # With no group, it was called only to learn its type.
+        return pa.nulls(0), True
     is_summary = all(np.ndim(result) == 0 for result in results)
     if is_summary:
         values = pd.Series(results).repeat([b - a for a, b in bounds])

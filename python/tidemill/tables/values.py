@@ -50,12 +50,12 @@ _UFUNCS = {
 }
 
 
-def missing(what: str, name: object, known: Iterable[str]) -> Error:
+def missing(what: str, name: object, known: Iterable[str], likeness: float = 0.5) -> Error:
     names = {each.lower(): each for each in known}
-    if nearest := difflib.get_close_matches(str(name).lower(), names, 1, 0.5):
+    if nearest := difflib.get_close_matches(str(name).lower(), names, 1, likeness):
         return Error(f"there is no {what} {name!r}; did you mean {names[nearest[0]]!r}?")
-    listed = ", ".join([*names.values()][:20])
-    return Error(f"there is no {what} {name!r}; there are: {listed}")
+    listed = ", ".join([*names.values()][:50])
+    return Error(f"there is no {what} {name!r}; there are: {listed or 'none'}")
 
 
 class Members(Placeholder):
@@ -64,7 +64,8 @@ class Members(Placeholder):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise missing("method", name, (each for each in dir(type(self)) if each[0] != "_"))
+        known = (each for each in dir(type(self)) if each[0] != "_" and each != "deferred_call")
+        raise missing("method", name, known, 0.7)
 
     def deferred_call(
         self, function: Dispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -124,6 +125,12 @@ class Value(Members):
 
     def __bool__(self) -> bool:
         raise Error("a column has no truth value; use & | ~ in place of and, or and not")
+
+    def __repr__(self) -> str:
+        return "..."
+
+    def __getitem__(self, key: Any) -> Value:
+        raise Error("a column cannot be indexed; use if_else(condition, value, None), or filter")
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any) -> Value:
         if ufunc.__name__ not in _UFUNCS:

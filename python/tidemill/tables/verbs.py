@@ -5,9 +5,9 @@ from typing import Any
 
 from tidemill._engine import Error, native
 from tidemill.siu.dispatchers import verb_dispatch
-from tidemill.siu.symbolic import strip_symbolic
+from tidemill.siu.symbolic import _, strip_symbolic
 from tidemill.tables.frame import Frame, Table, Term, library_of
-from tidemill.tables.memory import memory_frame
+from tidemill.tables.memory import MemoryFrame, memory_frame
 from tidemill.tables.selection import column_name, plain_name, selected
 from tidemill.tables.trees import Tree
 from tidemill.tables.values import Value, op, sort_key
@@ -31,11 +31,16 @@ def frame_of(data: Any) -> Frame:
 
 def _by_name(value: Any) -> Any:
     """Where an expression is expected to name columns, text does too."""
-    return (lambda columns: columns[value]) if isinstance(value, str) else value
+    return _[value] if isinstance(value, str) else value
 
 
 def _name_of(value: Any) -> str:
     return plain_name(value) or repr(strip_symbolic(value))
+
+
+def _is_sequence(value: Any) -> bool:
+    is_sized = hasattr(type(value), "__len__") and not isinstance(value, str | bytes | Mapping)
+    return is_sized and getattr(value, "ndim", 1) == 1
 
 
 def mutated(frame: Frame, verb: str, values: Mapping[str, Any]) -> Frame:
@@ -43,6 +48,10 @@ def mutated(frame: Frame, verb: str, values: Mapping[str, Any]) -> Frame:
     for name, value in values.items():
         if name in frame.groups:
             raise Error(f"{verb} cannot change {name!r}, which the table is grouped by; ungroup it")
+        if _is_sequence(value):
+            if not isinstance(frame, MemoryFrame):
+                raise Error(f"{verb} cannot add {name!r} to a table in a database; collect() it")
+            value = Value({"values": value})
         terms.append(Term(verb, name, value, names))
         names[name] = None
     return frame.mutate(terms) if terms else frame
