@@ -228,7 +228,8 @@ class EventFilter: ...
 class CleanOptions:
     now: int | None
     dry_run: bool
-    keep_archive: int
+    keep_archive: int | None
+    patience: int
 
 class Engine:
     @property

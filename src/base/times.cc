@@ -172,7 +172,8 @@ int64_t duration_setting(std::string_view name, std::string_view text) {
   const size_t digits = std::min(words.find_first_not_of("0123456789."), words.size());
   const double length = parse_number(words.substr(0, digits)).value_or(NAN) *
                         unit_length(trim(std::string_view(words).substr(digits)));
-  if (!(length <= 1000.0 * 365 * kDay)) {
+  // 6M may be meant as months.
+  if (!(length <= 1000.0 * 365 * kDay) || trim(text).ends_with('M')) {
     fail("{} must be a duration such as \"4 days\", \"36 hours\" or \"90 minutes\", not {}", name,
          quote(text));
   }

@@ -53,6 +53,7 @@ void bind_settings(nb::module_& module) {
   nb::class_<CleanOptions>(module, "CleanOptions")
       .def(nb::init<>())
       .def_rw("now", &CleanOptions::now)
+      .def_rw("patience", &CleanOptions::patience)
       .def_rw("dry_run", &CleanOptions::dry_run)
       .def_rw("keep_archive", &CleanOptions::keep_archive);
   nb::class_<Engine>(module, "Engine")

@@ -42,7 +42,7 @@ void add_key_options(CLI::App& parser, NewKeyCommand& command) {
 
 void add_keep_archive(CLI::App& parser, CleaningCommand& command) {
   add(parser, "--keep-archive", command.keep_archive, "DURATION",
-      "How long a clean can be undone (default: 7 days)");
+      "How long this clean and those before can be undone (default: 7 days)");
 }
 
 void add_apps(CLI::App& events) {

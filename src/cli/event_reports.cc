@@ -32,6 +32,10 @@ std::string apps_text(const Json& report) {
       text += fmt::format("  channel {}: {} of them\n", name(channel["name"]),
                           count(channel["events"]));
     }
+    if (const Json& cleans = app["cleans"]; !cleans.empty()) {
+      text += fmt::format("  cleans to undo: {}, from {} to {}\n", cleans.size(),
+                          name(cleans.front()), name(cleans.back()));
+    }
     for (const Json& key : app["keys"]) {
       text += fmt::format("  key {}, made {}: {}\n", name(key["keyId"]), name(key["created"]),
                           allowed(key));

@@ -85,16 +85,14 @@ Json describe(Database& database, const std::string& name, int64_t app) {
                         {"events", Json::parse(row.text(1))},
                         {"created", time_text(row.number(2))}});
       });
-  const int64_t whole_from =
-      database
-          .number(
-              "SELECT MAX(whole_from) FROM (SELECT whole_from FROM tidemill_apps WHERE id = $1"
-              " UNION SELECT whole_from FROM tidemill_cleans WHERE app = $1) AS bounds",
-              {app})
-          .value_or(INT64_MIN);
+  Json cleans = Json::array();
+  database.run("SELECT made FROM tidemill_cleans WHERE app = $1 ORDER BY number", {app},
+               [&](const Row& row) { cleans.push_back(time_text(row.number(0))); });
+  const int64_t whole = whole_from(database, name);
   return {{"name", name},
           {"events", total},
-          {"wholeFrom", whole_from == INT64_MIN ? Json() : Json(time_text(whole_from))},
+          {"wholeFrom", whole == INT64_MIN ? Json() : Json(time_text(whole))},
+          {"cleans", cleans},
           {"channels", channels},
           {"keys", keys}};
 }
@@ -129,8 +127,9 @@ Json list_apps(Store& store) {
   const Store::Connection database = store.connect();
   const Transaction transaction(*database, Database::Access::kRead);
   Json apps = Json::array();
-  for (const auto& [name, app] : all_apps(*database))
+  for (const auto& [name, app] : all_apps(*database)) {
     apps.push_back(describe(*database, name, app));
+  }
   return {{"apps", apps}};
 }
 
@@ -185,6 +184,15 @@ int64_t log_id(Database& database, const LogName& name) {
   if (const auto found = logs.find(name.channel); found != logs.end()) return found->second;
   throw Refusal(fmt::format("{} has no channel {}; it has: {}", quote(name.app),
                             quote(name.channel), names_in(logs)));
+}
+
+int64_t whole_from(Database& database, const std::string& app) {
+  return database
+      .number(
+          "SELECT MAX(whole_from) FROM (SELECT whole_from FROM tidemill_apps WHERE id = $1"
+          " UNION SELECT whole_from FROM tidemill_cleans WHERE app = $1) AS bounds",
+          {app_id(database, app)})
+      .value_or(INT64_MIN);
 }
 
 void check_channel(std::string_view channel) {

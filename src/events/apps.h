@@ -45,6 +45,9 @@ std::optional<Grant> find_grant(Database& database, std::string_view key);
 int64_t app_id(Database& database, const std::string& name);
 int64_t log_id(Database& database, const LogName& name);
 
+// The time from which cleaning has removed nothing. INT64_MIN if it never has.
+int64_t whole_from(Database& database, const std::string& app);
+
 void check_channel(std::string_view channel);
 std::optional<int64_t> find_log(Database& database, int64_t app, std::string_view channel);
 // In a transaction that writes.

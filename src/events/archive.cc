@@ -1,5 +1,7 @@
 #include "events/archive.h"
 
+#include <thread>
+
 #include "base/text.h"
 #include "base/times.h"
 #include "events/apps.h"
@@ -11,10 +13,14 @@ constexpr auto kWrite = Database::Access::kWrite;
 
 }  // namespace
 
-Archive::Archive(Database& database, const std::string& app)
+Archive::Archive(Database& database, const std::string& app, int64_t patience, Progress& progress)
     : database_(database), name_(app), app_(app_id(database, app)) {
-  if (!database.try_lock(app_)) {
-    throw Refusal(fmt::format("another clean or undo of {} is running", quote(app)));
+  for (const int64_t deadline = time_now() + patience; !database.try_lock(app_);) {
+    if (time_now() >= deadline) {
+      throw Refusal(fmt::format("another clean or undo of {} is running", quote(app)));
+    }
+    progress.update(0, std::nullopt, "waiting for another clean");
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
 }
 
@@ -27,13 +33,22 @@ Archive::~Archive() {
   }
 }
 
-void Archive::expire(int64_t keep, std::optional<int64_t> given_now) {
-  const int64_t last = database_
-                           .number(
-                               "SELECT COALESCE(MAX(number), 0) FROM tidemill_cleans WHERE app = $1"
-                               " AND finished = 1 AND (made <= $2 OR given_now <= $3)",
-                               {app_, time_now() - keep, given_now ? *given_now - keep : INT64_MIN})
-                           .value_or(0);
+void Archive::keep_for(int64_t duration) {
+  Transaction transaction(database_, kWrite);
+  database_.run("UPDATE tidemill_cleans SET keep = $2 WHERE app = $1", {app_, duration});
+  transaction.commit();
+}
+
+void Archive::expire(std::optional<int64_t> given_now) {
+  int64_t last = 0;
+  bool due = true;
+  database_.run(
+      "SELECT number, finished, made + keep, COALESCE(given_now + keep, $2) FROM tidemill_cleans"
+      " WHERE app = $1 ORDER BY number",
+      {app_, INT64_MAX}, [&](const Row& row) {
+        due &= row.number(1) == 1 && (row.number(2) <= time_now() || row.number(3) <= given_now);
+        if (due) last = row.number(0);
+      });
   if (last == 0) return;
   Transaction transaction(database_, kWrite);
   database_.run(
@@ -45,7 +60,7 @@ void Archive::expire(int64_t keep, std::optional<int64_t> given_now) {
   transaction.commit();
 }
 
-void Archive::start_clean(bool compresses, std::optional<int64_t> given_now) {
+void Archive::start_clean(bool compresses, std::optional<int64_t> given_now, int64_t keep) {
   Transaction transaction(database_, kWrite);
   clean_ =
       database_
@@ -53,10 +68,11 @@ void Archive::start_clean(bool compresses, std::optional<int64_t> given_now) {
                   {app_})
           .value_or(1);
   database_.run(
-      "INSERT INTO tidemill_cleans VALUES ($1, $2, $3, NULLIF($4, $6), $5, 0, $6)"
+      "INSERT INTO tidemill_cleans VALUES ($1, $2, $3, NULLIF($4, $6), $7, $5, 0, $6)"
       " ON CONFLICT (app, number) DO UPDATE SET made = $3, given_now = NULLIF($4, $6),"
       " compresses = tidemill_cleans.compresses | $5",
-      {app_, clean_, time_now(), given_now.value_or(INT64_MIN), int64_t{compresses}, INT64_MIN});
+      {app_, clean_, time_now(), given_now.value_or(INT64_MIN), int64_t{compresses}, INT64_MIN,
+       keep});
   transaction.commit();
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/progress.h"
 #include "events/segment.h"
 #include "events/store.h"
 
@@ -17,16 +18,20 @@ class Archive {
     Events events;
   };
 
-  Archive(Database& database, const std::string& app);
+  // Waits up to `patience` for another to end.
+  Archive(Database& database, const std::string& app, int64_t patience, Progress& progress);
   Archive(const Archive&) = delete;
   Archive& operator=(const Archive&) = delete;
   ~Archive();
 
-  // Drops the cleans that are `keep` old. Ages go by `given_now` if both have one.
-  void expire(int64_t keep, std::optional<int64_t> given_now);
+  // Sets how long the cleans so far are kept.
+  void keep_for(int64_t duration);
+  // Drops the cleans whose time is up, as far as the first whose time is not: undoing that one
+  // needs all after it. Ages also go by `given_now`, if both have one.
+  void expire(std::optional<int64_t> given_now);
 
   // Starts a clean, or goes on with one that was cut short.
-  void start_clean(bool compresses, std::optional<int64_t> given_now);
+  void start_clean(bool compresses, std::optional<int64_t> given_now, int64_t keep);
   // Returns the time of the latest clean, having marked it as unfinished. Fails if there is none.
   int64_t start_undo();
   // A clean that has no steps is forgotten.

@@ -212,8 +212,9 @@ void CleanPlan::summarize(const Spill& histories, Progress& progress) {
   each_part(histories, progress, [&](size_t part) {
     std::unordered_map<std::string, EntityState> entities;
     std::string key;
-    each_event(histories, part,
-               [&](const Event& event) { entities[entity_of(event, key)].apply(event); });
+    each_event(histories, part, [&](const Event& event) {
+      entities[entity_of(event, key)].apply_and_remember(event);
+    });
     Dealt dealt(steps_.size());
     IdMaker ids;
     Events memory;

@@ -13,6 +13,7 @@ namespace tidemill::events {
 namespace {
 
 constexpr auto kWrite = Database::Access::kWrite;
+constexpr int64_t kSevenDays = int64_t{7} * 24 * 3600 * 1000;
 
 // One step of a plan, applied to the segments that hold its events.
 class Rewrite {
@@ -132,10 +133,13 @@ Json clean(Store& store, const Engine& engine, const CleanOptions& options, Prog
   const Store::Connection writer = store.connect();
   std::optional<Archive> archive;
   if (!options.dry_run && !window.changes_nothing()) {
-    archive.emplace(*writer, engine.app);
-    archive->expire(options.keep_archive, options.now);
+    progress.start("Cleaning");
+    archive.emplace(*writer, engine.app, options.patience, progress);
+    if (options.keep_archive) archive->keep_for(*options.keep_archive);
+    archive->expire(options.now);
     writer->reclaim_space();
-    archive->start_clean(window.compress_properties, options.now);
+    archive->start_clean(window.compress_properties, options.now,
+                         options.keep_archive.value_or(kSevenDays));
   }
   CleanCounts total;
   Json channels = Json::object();
@@ -153,7 +157,7 @@ Json clean(Store& store, const Engine& engine, const CleanOptions& options, Prog
   }
   if (archive) {
     archive->finish();
-    archive->expire(options.keep_archive, options.now);
+    archive->expire(options.now);
     writer->reclaim_space();
   }
   progress.clear();
@@ -169,7 +173,7 @@ Json clean(Store& store, const Engine& engine, const CleanOptions& options, Prog
 
 Json undo(Store& store, const std::string& app, Progress& progress) {
   const Store::Connection database = store.connect();
-  Archive archive(*database, app);
+  Archive archive(*database, app, 0, progress);
   const int64_t made = archive.start_undo();
   IdIndexes ids;
   size_t restored = 0;
@@ -178,7 +182,8 @@ Json undo(Store& store, const std::string& app, Progress& progress) {
     Transaction transaction(*database, kWrite);
     std::optional<Archive::Step> step = archive.pop();
     if (!step) break;
-    restored += restore(Log(*database, step->log), std::move(step->events.list), ids[step->log]);
+    restored += restore(Log(*database, step->log), std::move(step->events.list),
+                        ids.try_emplace(step->log, /*for_undo=*/true).first->second);
     transaction.commit();
     progress.update(restored, std::nullopt, "");
   }

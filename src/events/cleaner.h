@@ -17,7 +17,10 @@ struct CleanOptions {
   // In place of the clock.
   std::optional<int64_t> now;
   bool dry_run = false;
-  int64_t keep_archive = int64_t{7} * 24 * 3600 * 1000;
+  // For this clean and those before it. Otherwise they keep their own, and this one has 7 days.
+  std::optional<int64_t> keep_archive;
+  // How long to wait for another clean.
+  int64_t patience = 0;
 };
 
 // Cleans every channel of the app, and returns the report.

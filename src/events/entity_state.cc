@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 #include "base/times.h"
@@ -15,6 +16,7 @@ constexpr std::string_view kSetAt = R"("set")";
 constexpr std::string_view kDeletedAt = R"("deleted")";
 constexpr std::string_view kKeys = R"("keys")";
 constexpr std::string_view kRemoved = R"("removed")";
+constexpr std::string_view kIds = R"("ids")";
 
 int64_t read_time(std::string_view value, const Event& event) {
   const auto read = value.size() > 2 ? parse_time(value.substr(1, value.size() - 2)) : std::nullopt;
@@ -69,6 +71,27 @@ void EntityState::apply(const Event& event) {
   ++applied_;
 }
 
+void EntityState::apply_and_remember(const Event& event) {
+  apply(event);
+  append_quoted(ids_.emplace_back("", event.time).first, event.id);
+  for (Members ids = times_under(kIds, event); ids.next();) {
+    ids_.emplace_back(ids.key, read_time(ids.value, event));
+  }
+  if (ids_.size() > 2 * settled_ids_ + settled_ + 16) settle_ids();
+}
+
+void EntityState::settle_ids() {
+  settle();
+  std::vector<int64_t> times = {set_.time, deleted_.time};
+  for (const Key& key : keys_) times.push_back(key.stamp.time);
+  std::ranges::sort(times);
+  std::erase_if(ids_,
+                [&](const auto& id) { return !std::ranges::binary_search(times, id.second); });
+  std::ranges::sort(ids_);
+  ids_.erase(std::ranges::unique(ids_).begin(), ids_.end());
+  settled_ids_ = ids_.size();
+}
+
 void EntityState::settle() {
   // A stamp can equal that of the deletion only within a summary, where the deletion came first.
   std::erase_if(keys_, [&](const Key& key) { return key.stamp < deleted_; });
@@ -91,7 +114,7 @@ std::string EntityState::properties() {
 }
 
 Event EntityState::summary(Events& memory) {
-  settle();
+  settle_ids();
   const bool was_deleted = deleted_ != Stamp();
   Event event{.number = last_number_, .time = last_.time, .created = created_, .zone = last_zone_};
   event.name = exists() ? kSet : was_deleted ? kDelete : kUnset;
@@ -111,9 +134,22 @@ Event EntityState::summary(Events& memory) {
   if (was_deleted) append_stamp(times, kDeletedAt, deleted_.time);
   if (keys != "{") append_member(times, kKeys, keys + "}");
   if (removed != "{") append_member(times, kRemoved, removed + "}");
+  std::string ids = "{";
+  for (const auto& [id, time] : ids_) append_stamp(ids, id, time);
+  if (ids != "{") append_member(times, kIds, ids + "}");
   if (values != "{") event.properties = memory.keep(values + "}");
   event.property_times = memory.keep(times + "}");
   return event;
+}
+
+std::vector<std::string> remembered_ids(const Event& event) {
+  std::vector<std::string> found;
+  for (Members ids = times_under(kIds, event); ids.next();) {
+    const bool plain = ids.key.find('\\') == std::string_view::npos;
+    found.push_back(plain ? std::string(ids.key.substr(1, ids.key.size() - 2))
+                          : Json::parse(ids.key).get<std::string>());
+  }
+  return found;
 }
 
 }  // namespace tidemill::events

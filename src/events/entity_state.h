@@ -15,6 +15,8 @@ namespace tidemill::events {
 class EntityState {
  public:
   void apply(const Event& event);
+  // The same, for a state that is to give a summary.
+  void apply_and_remember(const Event& event);
 
   bool exists() const { return set_ != Stamp() && set_ >= deleted_; }
   // A compact JSON object, in the order of its keys.
@@ -43,9 +45,14 @@ class EntityState {
 
   // Leaves the latest of each key, sorted by name.
   void settle();
+  // Leaves the ids of events that would win a tie if they were sent again.
+  void settle_ids();
 
   std::vector<Key> keys_;
   size_t settled_ = 0;
+  // With their quotes, and their times.
+  std::vector<std::pair<std::string, int64_t>> ids_;
+  size_t settled_ids_ = 0;
   Stamp set_;
   Stamp deleted_;
   Stamp last_;
@@ -54,5 +61,8 @@ class EntityState {
   int64_t created_ = INT64_MIN;
   int64_t applied_ = 0;
 };
+
+// Of the events that a summary stands for, the ids that it remembers.
+std::vector<std::string> remembered_ids(const Event& event);
 
 }  // namespace tidemill::events

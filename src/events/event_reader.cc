@@ -63,7 +63,7 @@ std::string problem_with(const Event& event) {
     return "the event is over the limit of " + format_size(kMaxEventBytes);
   }
   try {
-    if (!event.property_times.empty()) EntityState().apply(event);
+    if (!event.property_times.empty()) EntityState().apply_and_remember(event);
   } catch (const Error& error) {
     return error.what();
   }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "base/times.h"
 #include "events/event_reader.h"
 #include "events/snapshot.h"
 #include "events/tables.h"
@@ -15,12 +16,20 @@ namespace tidemill::events {
 int64_t export_events(Store& store, const LogName& name, const Filter& filter,
                       const io::Location& destination, Progress& progress) {
   const std::string file = io::TextOutput::plain_name(destination);
-  if (file.ends_with(".csv") || file.ends_with(".tsv") ||
+  if (file.ends_with(".csv") || file.ends_with(".tsv") || file.ends_with(".db") ||
+      file.ends_with(".sqlite") ||
       (file.ends_with(".parquet") && file.size() < destination.path().size())) {
     fail("cannot write {}: choose a .jsonl, .jsonl.gz, .jsonl.zst or .parquet file",
          destination.name());
   }
   Snapshot snapshot(store, name);
+  if (destination.is_local() && store.owns(destination.path())) {
+    fail("cannot write {}: it is the event store itself", destination.name());
+  }
+  if (const int64_t whole = whole_from(*store.connect(), name.app);
+      filter.start < whole && (filter.start != INT64_MIN || filter.until != INT64_MAX)) {
+    progress.note("Cleaning has removed events from before " + time_text(whole));
+  }
   std::atomic<int64_t> count = 0;
   const auto write_all = [&](auto& output, const auto& prepare) {
     progress.start("Exporting");

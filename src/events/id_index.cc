@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "events/entity_state.h"
+
 namespace tidemill::events {
 namespace {
 
@@ -30,7 +32,7 @@ void IdIndex::drop_known(const Log& log, std::vector<Event>& events) {
 void IdIndex::catch_up(const Log& log) {
   const int64_t version = log.head().version;
   // The database has been put back to a backup.
-  if (version < version_) *this = {};
+  if (version < version_) *this = IdIndex(for_undo_);
   const std::vector<Segment> segments = log.written_after(version_);
   size_t more = 0;
   for (const Segment& segment : segments) more += segment.ids.size() / sizeof(uint32_t);
@@ -101,7 +103,11 @@ const std::vector<IdIndex::Digest>& IdIndex::digests_of(const Log& log, Source& 
   }
   const Events events = unpack(log.read(source.range));
   source.digests.reserve(events.list.size());
-  for (const Event& event : events.list) source.digests.push_back(digest_of(event.id));
+  for (const Event& event : events.list) {
+    source.digests.push_back(digest_of(event.id));
+    if (for_undo_ || event.property_times.empty()) continue;
+    for (const std::string& id : remembered_ids(event)) source.digests.push_back(digest_of(id));
+  }
   std::ranges::sort(source.digests);
   digests_held_ += source.digests.size();
   return source.digests;

@@ -13,6 +13,9 @@ namespace tidemill::events {
 // fingerprints when the first such id comes. Not thread-safe.
 class IdIndex {
  public:
+  // Ids that summaries remember count as being in the log, unless `for_undo`.
+  explicit IdIndex(bool for_undo = false) : for_undo_(for_undo) {}
+
   // Removes events whose own id is in the log, or earlier in `events`. Call it in a transaction
   // that writes. If that has changed the log before this call and then fails, the index is spent.
   void drop_known(const Log& log, std::vector<Event>& events);
@@ -41,6 +44,7 @@ class IdIndex {
   const std::vector<Digest>& digests_of(const Log& log, Source& source);
   static Digest digest_of(std::string_view id);
 
+  bool for_undo_;
   int64_t version_ = 0;
   std::vector<Source> sources_ = std::vector<Source>(1);
   // The sources that have not been replaced, by their last number.

@@ -10,6 +10,7 @@
 
 #include "base/arrow_status.h"
 #include "base/short_text.h"
+#include "events/entity_state.h"
 #include "events/records.h"
 
 namespace tidemill::events {
@@ -33,7 +34,11 @@ std::string fingerprints_of(std::span<const Event> events, std::string_view Even
   thread_local const hwy::Sorter kSort;
   std::vector<uint32_t> all;
   all.reserve(events.size());
-  for (const Event& event : events) all.push_back(fingerprint(event.*member));
+  for (const Event& event : events) {
+    all.push_back(fingerprint(event.*member));
+    if (member != &Event::id || event.property_times.empty()) continue;
+    for (const std::string& id : remembered_ids(event)) all.push_back(fingerprint(id));
+  }
   kSort(all.data(), all.size(), hwy::SortAscending());
   const size_t distinct = std::ranges::unique(all).begin() - all.begin();
   return {reinterpret_cast<const char*>(all.data()), distinct * sizeof(uint32_t)};

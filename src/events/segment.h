@@ -29,7 +29,7 @@ struct Segment {
   int64_t bytes = 0;
   int64_t earliest = INT64_MAX;
   int64_t latest = INT64_MIN;
-  // The sorted fingerprints of its entity ids, and of its event ids.
+  // The sorted fingerprints of its entity ids, and of the event ids that it has or remembers.
   std::string entities;
   std::string ids;
   // Numbers in it count from `range.first`, so a segment may be moved.

@@ -76,8 +76,12 @@ class SqliteDatabase final : public Database {
   }
 
   bool try_lock(int64_t key) override {
-    lock_.emplace(fmt::format("{}-{:x}.lock", path_, key), O_RDONLY | O_CREAT);
-    return lock_->try_lock();
+    const Descriptor& file = lock_.emplace(path_ + "-locks", O_WRONLY | O_CREAT);
+    // One byte for each key. Such a lock belongs to the descriptor, so threads exclude each other.
+    const struct flock byte = {.l_type = F_WRLCK, .l_start = key >> 1, .l_len = 1};
+    if (::fcntl(file.get(), F_OFD_SETLK, &byte) == 0) return true;
+    if (errno != EAGAIN) fail_system("lock", file.name());
+    return false;
   }
   void unlock() override { lock_.reset(); }
 

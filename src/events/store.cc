@@ -1,5 +1,6 @@
 #include "events/store.h"
 
+#include <algorithm>
 #include <array>
 #include <filesystem>
 
@@ -32,7 +33,8 @@ constexpr std::array kTables = {
     " PRIMARY KEY (log, last_number))",
     "CREATE INDEX tidemill_segments_by_version ON tidemill_segments (log, version)",
     "CREATE TABLE tidemill_cleans (app BIGINT NOT NULL REFERENCES tidemill_apps ON DELETE CASCADE,"
-    " number BIGINT NOT NULL, made BIGINT NOT NULL, given_now BIGINT, compresses BIGINT NOT NULL,"
+    " number BIGINT NOT NULL, made BIGINT NOT NULL, given_now BIGINT, keep BIGINT NOT NULL, "
+    "compresses BIGINT NOT NULL,"
     " finished BIGINT NOT NULL, whole_from BIGINT NOT NULL, PRIMARY KEY (app, number))",
     "CREATE TABLE tidemill_archives (app BIGINT NOT NULL, clean BIGINT NOT NULL,"
     " step BIGINT NOT NULL, log BIGINT NOT NULL REFERENCES tidemill_logs ON DELETE CASCADE,"
@@ -56,6 +58,9 @@ void create_tables(Database& database) {
 
 std::string store_url(const std::optional<std::string>& url,
                       const std::optional<std::string>& home) {
+  if (home && (home->find("://") != std::string::npos || std::filesystem::is_regular_file(*home))) {
+    fail("home must be a folder; give a database as --store, or in Python as url=");
+  }
   const std::string file = home_folder(home) + "/events/events.db";
   return url.value_or(home ? file : environment("TIDEMILL_EVENT_STORE").value_or(file));
 }
@@ -69,6 +74,15 @@ Store::Store(std::string url, size_t spare) : url_(std::move(url)) {
   }
   // It then stays put if the working directory changes, and SQLite cannot take it for ":memory:".
   url_ = std::filesystem::absolute(url_).lexically_normal();
+}
+
+bool Store::owns(const std::string& path) const {
+  if (is_postgresql(url_)) return false;
+  std::error_code missing;
+  const std::string file = std::filesystem::weakly_canonical(url_, missing);
+  return std::ranges::any_of(std::array{"", "-wal", "-shm", "-locks"}, [&](const char* ending) {
+    return std::filesystem::equivalent(path, file + ending, missing);
+  });
 }
 
 Store::Connection Store::lend(bool create) {

@@ -24,6 +24,9 @@ class Store {
   // Up to `spare` connections stay open between uses. With none, a process may fork at any time.
   explicit Store(std::string url, size_t spare = 0);
 
+  // Whether this is one of the store's own files.
+  bool owns(const std::string& path) const;
+
   // Fails if there is no store yet.
   Connection connect() { return lend(false); }
   Connection connect_or_create() { return lend(true); }

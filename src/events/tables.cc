@@ -185,8 +185,9 @@ Batch event_rows(std::span<const Event> events, const Chosen& chosen) {
   columns.add_properties(
       chosen, [&](size_t row) { return events[row].properties; },
       [&](size_t row) { return "the event " + quote(events[row].id); });
-  if (!chosen)
+  if (!chosen) {
     columns.add_text("propertyTimes", [&](size_t row) { return events[row].property_times; });
+  }
   return columns.finish();
 }
 

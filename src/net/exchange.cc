@@ -43,7 +43,7 @@ std::string percent_decoded(std::string_view text) {
 
 std::optional<std::string> query_value(std::string_view query, std::string_view name) {
   for (const std::string_view pair : split(query, '&')) {
-    if (pair.substr(0, pair.find('=')) != name) continue;
+    if (!equal_ignoring_case(pair.substr(0, pair.find('=')), name)) continue;
     std::string value(pair.substr(std::min(name.size() + 1, pair.size())));
     std::ranges::replace(value, '+', ' ');
     return percent_decoded(value);

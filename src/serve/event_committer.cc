@@ -42,8 +42,9 @@ void EventCommitter::run(const std::stop_token& stop) {
     } catch (const std::exception& error) {
       if (!failing_.exchange(true)) spdlog::error("Events cannot be stored: {}", error.what());
       for (const Waiting& each : group) {
-        if (each.submission->outcome == Outcome::kStored)
+        if (each.submission->outcome == Outcome::kStored) {
           each.submission->outcome = Outcome::kFailed;
+        }
       }
     }
     for (const Waiting& each : group) each.done();

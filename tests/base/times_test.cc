@@ -38,7 +38,8 @@ TEST(Durations, NeedAUnit) {
   for (const char* text : {"1.5 days", "36 hours", " 2160 Minutes", "36h", "1.5d", "129600s"}) {
     EXPECT_EQ(duration_setting("it", text), 129600000) << text;
   }
-  for (const char* text : {"4", "days", "-4 days", "4 months", "1,5 days", "4 days 2 hours"}) {
+  for (const char* text :
+       {"4", "days", "-4 days", "4 months", "4M", "1,5 days", "4 days 2 hours"}) {
     EXPECT_THAT([&] { duration_setting("it", text); }, fails_with("it must be a duration"));
   }
 }

@@ -86,8 +86,9 @@ TEST_F(LogTest, CachesFollowEveryChange) {
     if (round % 2 == 1) std::ranges::reverse(wanted);
     const size_t limit = round % 3 == 0 ? SIZE_MAX : 5;
     std::vector<std::string> texts;
-    for (size_t i = 0; i < std::min(limit, wanted.size()); ++i)
+    for (size_t i = 0; i < std::min(limit, wanted.size()); ++i) {
       texts.push_back(std::to_string(wanted[i]));
+    }
     ASSERT_EQ(found_ids({.entity_id = std::to_string(round % 7)}, limit, round % 2 == 1), texts);
   }
 }

@@ -39,7 +39,7 @@ void read_event(const std::string& text) {
   require_round_trip(event);
   if (!event.changes_properties()) return;
   EntityState state;
-  state.apply(event);
+  state.apply_and_remember(event);
   EntityState summarized;
   summarized.apply(state.summary(reader.events));
   require(summarized.exists() == state.exists() && summarized.properties() == state.properties());
@@ -48,11 +48,12 @@ void read_event(const std::string& text) {
 }  // namespace
 
 void fuzz(const std::string& input) {
-  const std::string start = R"({"event":"$set","entityType":"t","entityId":"1",)";
-  for (const std::string& text :
-       {input, start + input + "}", start + R"("properties":{"a":)" + input + "}}",
-        start + R"("eventTime":")" + input + "\"}", start + R"("propertyTimes":)" + input + "}"}) {
-    may_refuse([&] { read_event(text); });
+  may_refuse([&] { read_event(input); });
+  const std::array tails = {input, R"("properties":{"a":)" + input + "}",
+                            R"("eventTime":")" + input + "\"", R"("propertyTimes":)" + input};
+  for (const std::string& fields : tails) {
+    may_refuse(
+        [&] { read_event(R"({"event":"$set","entityType":"t","entityId":"1",)" + fields + "}"); });
   }
   may_refuse([&] { EventReader(EventReader::From::kClient, 0).read_array("[" + input + "]", 50); });
   may_refuse([&] { parse_engine(input, "input"); });

@@ -3,6 +3,7 @@ import json
 import random
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,19 @@ def test_random_histories(store, first_seed):
             store.undo(app)
 
 
+def test_events_that_are_sent_again_change_no_state(sqlite_store):
+    for seed in range(25):
+        draw, channel, history = random.Random(seed), f"c{seed}", []
+        for part in range(4):
+            late = random_history(f'{seed}"{part}', 25, entities=2)
+            again = draw.sample(history, len(history) // 2)
+            sqlite_store.insert("shop", late + again, channel=channel)
+            history += late
+            assert states(sqlite_store, channel=channel) == replayed(history)
+            sqlite_store.clean("shop", EVERYTHING, now=NOW)
+        sqlite_store.delete_app("shop", channel=channel)
+
+
 @pytest.mark.slow
 def test_a_history_of_many_steps_and_parts(store):
     history = random_history("large", 250_000, entities=20_000)
@@ -164,6 +178,23 @@ def test_archives_last_seven_days(store):
     with pytest.raises(tm.Error, match="no clean to undo"):
         store.undo("shop")
     assert store.apps()[0]["wholeFrom"] > day(-2)
+
+
+def test_a_longer_keep_outlasts_later_cleans(store):
+    for days, keep in [(0, "90 days"), (10, None), (20, None)]:
+        store.insert("shop", [event("view", days=-9)])
+        store.clean("shop", {"duration": "1 day"}, now=day(days), keep_archive=keep)
+    assert len(store.apps()[0]["cleans"]) == 3
+    store.clean("shop", {"duration": "1 day"}, now=day(21), keep_archive="5 days")
+    assert len(store.apps()[0]["cleans"]) == 1
+
+
+def test_sources_that_read_at_once_take_turns(store):
+    store.insert("shop", random_history("turns", 20_000))
+    source = EventSource("shop", event_window={"removeDuplicates": True})
+    with ThreadPoolExecutor(4) as threads:
+        tables = list(threads.map(lambda _: source.events(), range(4)))
+    assert tables == [store.events("shop")] * 4
 
 
 def test_a_given_time_does_not_age_the_archive_of_a_real_one(sqlite_store):

@@ -172,6 +172,13 @@ def test_parquet_export(sqlite_store, cli):
     assert row["entityId"] == FULL["entityId"]
 
 
+def test_an_export_cannot_replace_the_store(sqlite_store, cli):
+    Path("link.jsonl").symlink_to(sqlite_store.url)
+    for out in (sqlite_store.url, f"{sqlite_store.url}-wal", "link.jsonl"):
+        assert "cannot write" in cli.error("events", "export", "--app", "shop", "--out", out)
+    assert exported(sqlite_store) == []
+
+
 def test_apps_channels_and_keys(store, cli):
     made = cli.json("events", "key", "new", "--app", "shop", "--events", "view,buy")
     Path("key").write_text("a-key-from-predictionio\n")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict
 
@@ -37,6 +38,10 @@ def duration_text(duration: Duration) -> str:
     return f"{duration.total_seconds():f} s" if isinstance(duration, dt.timedelta) else duration
 
 
+def duration_of(name: str, duration: Duration) -> int:
+    return native.duration_setting(name, duration_text(duration))
+
+
 def name_list(names: str | Sequence[str]) -> list[str]:
     if len(names) == 0:
         raise ValueError("the list of event names is empty; give None for all events")
@@ -63,7 +68,13 @@ def chosen_schema(properties: Properties | None) -> pa.Schema | None:
         return None
     if not isinstance(properties, Mapping):
         raise TypeError('properties must give a type for each name, as {"price": "double"} does')
-    plain = {int: "int64", float: "double", str: "string", bool: "bool"}
+    plain = {
+        int: "int64",
+        float: "double",
+        str: "string",
+        bool: "bool",
+        dt.datetime: pa.timestamp("us", "UTC"),
+    }
     return pa.schema({name: plain.get(kind, kind) for name, kind in properties.items()})
 
 
@@ -78,8 +89,10 @@ def to_json(value: object) -> object:
         return value.isoformat()
     if isinstance(value, dt.timedelta):
         return duration_text(value)
+    if isinstance(value, uuid.UUID):
+        return str(value)
     if isinstance(value, Mapping):
         return dict(value)
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+    raise TypeError(f"{value!r} cannot be written as JSON")

@@ -69,4 +69,4 @@ class EventSource:
 
     def _clean(self) -> None:
         if self.event_window is not None:
-            self.cleaned = self.store.clean(self.app, self.event_window)
+            self.cleaned = self.store.clean(self.app, self.event_window, wait="1 hour")

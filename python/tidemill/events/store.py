@@ -81,6 +81,8 @@ class EventStore:
         self, app: str, events: Iterable[Mapping[str, Any]], *, channel: str | None = None
     ) -> list[str]:
         """Stores all of the events or none, and returns their ids."""
+        if hasattr(events, "__arrow_c_stream__"):
+            raise TypeError("insert takes a list of dicts, one for each event, and not a table")
         listed = [events] if isinstance(events, Mapping) else list(events)
         text = json.dumps(listed, default=settings.to_json, allow_nan=False)
         return self._store.insert(_log(app, channel), text)
@@ -163,16 +165,20 @@ class EventStore:
         now: Time | None = None,
         dry_run: bool = False,
         keep_archive: Duration | None = None,
+        wait: Duration = "0 s",
         quiet: bool = False,
     ) -> dict[str, Any]:
-        """Cleans every channel of the app, and returns what `--json` prints."""
+        """Cleans every channel of the app, and returns what `--json` prints.
+
+        It fails if another clean has not ended after `wait`.
+        """
         options = native.CleanOptions()
+        options.patience = settings.duration_of("wait", wait)
         options.dry_run = dry_run
         if now is not None:
             options.now = settings.time_of("now", now)
         if keep_archive is not None:
-            text = settings.duration_text(keep_archive)
-            options.keep_archive = native.duration_setting("keep_archive", text)
+            options.keep_archive = settings.duration_of("keep_archive", keep_archive)
         engine = settings.engine_of(app, event_window)
         return dict(json.loads(self._store.clean(engine, options, quiet)))
 
