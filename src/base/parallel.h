@@ -11,6 +11,9 @@ namespace tidemill {
 // The cores that this process may use, given its affinity and its container's CPU quota.
 int available_cores();
 
+// The bytes of memory that this process may use, given its container's limit.
+size_t available_memory();
+
 // `requested`, or every available core for 0.
 int thread_count(int requested);
 

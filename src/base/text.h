@@ -15,6 +15,8 @@ std::string lower(std::string_view text);
 bool equal_ignoring_case(std::string_view a, std::string_view b);
 bool contains_ignoring_case(std::span<const std::string> names, std::string_view name);
 bool all_digits(std::string_view text);
+// ASCII letters, digits and _, and no digit first.
+bool is_identifier(std::string_view text);
 bool is_utf8(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -34,6 +34,7 @@ class TimeReader {
     ZonedTime read{std::chrono::sys_days(date).time_since_epoch().count() * kDay};
     if (take("Tt ") != 0) {
       read.time += time_of_day();
+      read.microseconds = microseconds_ % 1000;
       read.zone = zone();
       read.time -= read.zone.value_or(0) * kMinute;
     }
@@ -48,9 +49,9 @@ class TimeReader {
     if (take(":") == 0 && !at_digit()) return time;
     time += number(2, 59) * 1000;
     if (take(".,") == 0) return time;
-    time += number(1, 9) * 100;
-    for (int scale = 10; at_digit(); scale /= 10) time += number(1, 9) * scale;
-    return time;
+    microseconds_ = number(1, 9) * 100'000;
+    for (int scale = 10'000; at_digit(); scale /= 10) microseconds_ += number(1, 9) * scale;
+    return time + microseconds_ / 1000;
   }
 
   std::optional<int> zone() {
@@ -80,6 +81,7 @@ class TimeReader {
   }
 
   std::string_view rest_;
+  int microseconds_ = 0;
   bool valid_ = true;
 };
 

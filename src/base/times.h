@@ -27,10 +27,12 @@ struct ZonedTime {
   int64_t time = 0;
   // Minutes east of UTC. Nothing if the text named no zone, and was then read as UTC.
   std::optional<int> zone;
+  // Past the millisecond.
+  int microseconds = 0;
 };
 
 // ISO 8601, from a date alone to 2024-03-01T10:00:00.123456+05:30, in the years 1 to 9998. Digits
-// past the millisecond are dropped.
+// past the microsecond are dropped.
 std::optional<ZonedTime> parse_time(std::string_view text);
 // The same for the setting `name`, which an error names.
 int64_t time_setting(std::string_view name, std::string_view text);

@@ -3,9 +3,9 @@
 #include <atomic>
 #include <vector>
 
+#include "base/spill.h"
 #include "events/event_window.h"
 #include "events/snapshot.h"
-#include "events/spill.h"
 
 namespace tidemill::events {
 

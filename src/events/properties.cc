@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/spill.h"
 #include "base/text.h"
 #include "base/times.h"
 #include "base/waves.h"
 #include "events/entity_state.h"
 #include "events/records.h"
 #include "events/snapshot.h"
-#include "events/spill.h"
 
 namespace tidemill::events {
 

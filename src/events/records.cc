@@ -1,19 +1,9 @@
 #include "events/records.h"
 
 #include <algorithm>
-#include <array>
 
 namespace tidemill::events {
 namespace {
-
-constexpr size_t kLongestNumber = 10;
-
-char* write_number(char* at, int64_t number) {
-  uint64_t bits = static_cast<uint64_t>(number) << 1 ^ static_cast<uint64_t>(number >> 63);
-  for (; bits >= 0x80; bits >>= 7) *at++ = static_cast<char>(bits | 0x80);
-  *at++ = static_cast<char>(bits);
-  return at;
-}
 
 int64_t wrapping_sum(int64_t a, int64_t b) {
   return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
@@ -22,16 +12,6 @@ int64_t wrapping_sum(int64_t a, int64_t b) {
 [[noreturn]] void fail_damaged() { fail("stored events are damaged: a record is cut short"); }
 
 }  // namespace
-
-void put_number(std::string& bytes, int64_t number) {
-  std::array<char, kLongestNumber> written{};
-  bytes.append(written.data(), write_number(written.data(), number));
-}
-
-void put_text(std::string& bytes, std::string_view text) {
-  put_number(bytes, static_cast<int64_t>(text.size()));
-  bytes += text;
-}
 
 void put_event(std::string& bytes, const Event& event, const Event& before) {
   const size_t start = bytes.size();

@@ -3,13 +3,12 @@
 #include <string>
 #include <string_view>
 
+#include "base/varint.h"
 #include "events/event.h"
 
 // The bytes of events, in segments and in temporary files. docs/formats.md has the layout.
 namespace tidemill::events {
 
-void put_number(std::string& bytes, int64_t number);
-void put_text(std::string& bytes, std::string_view text);
 // Its number and times are written as differences from those of `before`.
 void put_event(std::string& bytes, const Event& event, const Event& before = {});
 

@@ -8,13 +8,11 @@
 #include <arrow/record_batch.h>
 #include <arrow/table.h>
 
-#include <deque>
-
 #include "base/arrow_status.h"
 #include "base/text.h"
-#include "base/waves.h"
 #include "events/json_text.h"
 #include "events/snapshot.h"
+#include "io/wave_reader.h"
 
 namespace tidemill::events {
 namespace {
@@ -132,46 +130,6 @@ Batch entity_rows(std::span<const Entity> entities, const Chosen& chosen) {
   return columns.finish();
 }
 
-// Makes a wave of batches at a time, on every core.
-class WaveReader final : public arrow::RecordBatchReader {
- public:
-  WaveReader(const Batch& empty, size_t pieces, std::function<Batch(size_t)> make)
-      : schema_(empty->schema()), pieces_(pieces), make_(std::move(make)) {}
-
-  std::shared_ptr<arrow::Schema> schema() const override { return schema_; }
-
-  arrow::Status ReadNext(Batch* batch) override {
-    try {
-      while (ready_.empty() && next_ < pieces_) make_wave();
-    } catch (const std::exception& error) {
-      return arrow::Status::Invalid(error.what());
-    }
-    *batch = ready_.empty() ? nullptr : ready_.front();
-    ready_.empty() ? void(make_ = nullptr) : ready_.pop_front();
-    return arrow::Status::OK();
-  }
-
- private:
-  void make_wave() {
-    const size_t count = std::min(wave_size(), pieces_ - next_);
-    std::deque<Batch> made;
-    in_waves(count, [&](size_t piece) {
-      return [&made, batch = make_(next_ + piece)] {
-        if (batch->num_rows() > 0) made.push_back(batch);
-      };
-    });
-    ready_ = std::move(made);
-    next_ += count;
-  }
-
-  std::shared_ptr<arrow::Schema> schema_;
-  size_t pieces_;
-  // It holds the snapshot, which is given up at the end.
-  std::function<Batch(size_t)> make_;
-  size_t next_ = 0;
-  std::deque<Batch> ready_;
-};
-
 }  // namespace
 
 Batch event_rows(std::span<const Event> events, const Chosen& chosen) {
@@ -198,8 +156,8 @@ std::shared_ptr<arrow::RecordBatchReader> stream_events(Store& store, const LogN
   std::vector<Stretch> stretches =
       stretches_of(snapshot->segments(), std::bind_front(&Filter::may_match, &filter));
   const size_t pieces = stretches.size();
-  return std::make_shared<WaveReader>(
-      empty, pieces,
+  return io::read_in_waves(
+      empty->schema(), pieces,
       [snapshot = std::move(snapshot), stretches = std::move(stretches), filter = std::move(filter),
        chosen = std::move(chosen)](size_t piece) {
         Events events = snapshot->read(stretches[piece]);
@@ -220,8 +178,8 @@ std::shared_ptr<arrow::RecordBatchReader> stream_entities(std::vector<Entity> en
   }
   const Batch empty = entity_rows({}, chosen);
   const size_t pieces = starts.size() - 1;
-  return std::make_shared<WaveReader>(
-      empty, pieces,
+  return io::read_in_waves(
+      empty->schema(), pieces,
       [entities = std::move(entities), starts = std::move(starts),
        chosen = std::move(chosen)](size_t piece) {
         return entity_rows(

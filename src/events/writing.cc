@@ -4,13 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/spill.h"
 #include "base/text.h"
 #include "base/times.h"
 #include "base/waves.h"
 #include "events/archive.h"
 #include "events/event_reader.h"
 #include "events/records.h"
-#include "events/spill.h"
 #include "io/find_files.h"
 #include "io/text_file.h"
 

@@ -20,6 +20,9 @@ struct Origin {
   bool fields_vary = false;
   // The columns were named by position.
   bool positional = false;
+  enum class Cells : uint8_t { kTyped, kText, kJsonLines };
+  // Where they are text, an empty one is missing.
+  Cells cells = Cells::kTyped;
 };
 
 // Consecutive rows, and where they came from.

@@ -15,8 +15,10 @@ namespace {
 class CsvDecoder {
  public:
   CsvDecoder(const CsvLayout& layout, const std::string& name, const ReadOptions& options)
-      : origin_(std::make_shared<Origin>(Origin{
-            .name = name, .columns = layout.columns, .positional = layout.data_offset == 0})),
+      : origin_(std::make_shared<Origin>(Origin{.name = name,
+                                                .columns = layout.columns,
+                                                .positional = layout.data_offset == 0,
+                                                .cells = Origin::Cells::kText})),
         dialect_{layout.delimiter, options.quoting},
         skip_empty_rows_(contains_ignoring_case(layout.columns, options.never_empty)) {
     arrow::FieldVector fields;

@@ -1,6 +1,7 @@
 #include "io/json_source.h"
 
 #include <arrow/array/array_binary.h>
+#include <arrow/array/builder_binary.h>
 #include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
@@ -8,7 +9,7 @@
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
-#include "base/error.h"
+#include "base/arrow_status.h"
 #include "base/text.h"
 #include "io/json_rows.h"
 
@@ -18,7 +19,8 @@ namespace {
 Batch decode(const TextBlock& block, const std::string& name,
              const std::function<bool(std::string_view)>& wanted) {
   block.require_utf8(name);
-  auto origin = std::make_shared<Origin>(Origin{.name = name, .fields_vary = true});
+  auto origin = std::make_shared<Origin>(
+      Origin{.name = name, .fields_vary = true, .cells = Origin::Cells::kText});
   arrow::FieldVector fields;
   JsonRows decoder([&](std::string_view field) -> std::optional<size_t> {
     origin->columns.emplace_back(field);
@@ -53,16 +55,36 @@ Batch decode(const TextBlock& block, const std::string& name,
           [lines = std::move(lines)](int64_t row) { return fmt::format("line {}", lines[row]); }};
 }
 
+Batch lines_of(const TextBlock& block, const std::string& name) {
+  arrow::BinaryBuilder texts;
+  std::vector<int64_t> lines;
+  for (int64_t line = block.first_line; const std::string_view text : split(block.text, '\n')) {
+    if (!trim(text).empty()) {
+      check(texts.Append(trim(text)), name);
+      lines.push_back(line);
+    }
+    ++line;
+  }
+  const int64_t count = std::ssize(lines);
+  return {arrow::RecordBatch::Make(arrow::schema({arrow::field("json", arrow::binary())}), count,
+                                   {unwrap(texts.Finish(), name)}),
+          std::make_shared<Origin>(Origin{.name = name, .cells = Origin::Cells::kJsonLines}),
+          [lines = std::move(lines)](int64_t row) { return fmt::format("line {}", lines[row]); }};
+}
+
 class JsonSource final : public Source {
  public:
   JsonSource(TextBlocks blocks, std::string name, const ReadOptions& options)
-      : blocks_(std::move(blocks)), name_(std::move(name)), wanted_(options.wanted) {}
+      : blocks_(std::move(blocks)),
+        name_(std::move(name)),
+        wanted_(options.wanted),
+        keep_lines_(options.keep_json_lines) {}
 
   Piece next() override {
     std::optional<TextBlock> block = blocks_.next({.quoting = false});
     if (!block) return {};
-    return [block = std::move(*block), name = name_, wanted = wanted_] {
-      return decode(block, name, wanted);
+    return [block = std::move(*block), name = name_, wanted = wanted_, keep = keep_lines_] {
+      return keep ? lines_of(block, name) : decode(block, name, wanted);
     };
   }
 
@@ -70,6 +92,7 @@ class JsonSource final : public Source {
   TextBlocks blocks_;
   std::string name_;
   std::function<bool(std::string_view)> wanted_;
+  bool keep_lines_;
 };
 
 }  // namespace

@@ -31,6 +31,10 @@ struct ReadOptions {
   // In a file with this column, a line of nothing but separators is not a row. In other files it
   // may be a row without values, and is kept.
   std::string never_empty;
+  // If false, a struct stays one column.
+  bool open_structs = true;
+  // JSON lines are not decoded, and come as one column of bytes.
+  bool keep_json_lines = false;
   // The columns to decode; all if not set.
   std::function<bool(std::string_view)> wanted;
 

@@ -25,7 +25,7 @@ TableColumns::TableColumns(const arrow::Schema& schema, const std::string& name,
 
 void TableColumns::add(const std::shared_ptr<arrow::Field>& field, const Leaf& leaf,
                        const ReadOptions& options, arrow::FieldVector& wanted) {
-  if (field->type()->id() == arrow::Type::STRUCT) {
+  if (options.open_structs && field->type()->id() == arrow::Type::STRUCT) {
     Leaf inner = leaf;
     inner.struct_path.push_back(0);
     for (const auto& child : field->Flatten()) {

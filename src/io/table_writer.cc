@@ -76,8 +76,12 @@ class ParquetWriter final : public TableWriter {
       if (field->type()->id() == arrow::Type::NA) field = field->WithType(arrow::utf8());
     }
     schema_ = arrow::schema(std::move(fields));
-    const auto settings =
-        parquet::WriterProperties::Builder().compression(arrow::Compression::SNAPPY)->build();
+    parquet::WriterProperties::Builder builder;
+    // Hashing numbers takes most of the time, and Snappy gains nearly as much.
+    for (const auto& field : schema_->fields()) {
+      if (arrow::is_primitive(field->type()->id())) builder.disable_dictionary(field->name());
+    }
+    const auto settings = builder.compression(arrow::Compression::SNAPPY)->build();
     writer_ = unwrap(
         parquet::arrow::FileWriter::Open(*schema_, arrow::default_memory_pool(), file_, settings),
         name_);

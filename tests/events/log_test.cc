@@ -5,10 +5,10 @@
 #include <set>
 
 #include "base/atomic_file.h"
+#include "base/spill.h"
 #include "events/cleaner.h"
 #include "events/event_reader.h"
 #include "events/finder.h"
-#include "events/spill.h"
 #include "events/writing.h"
 #include "support/testing.h"
 

@@ -9,7 +9,7 @@
 
 #include "base/descriptor.h"
 
-namespace tidemill::events {
+namespace tidemill {
 
 // Records dealt into parts: in memory up to a limit, and past it in a temporary file. All adding
 // comes before all reading, and either may be done on many threads.
@@ -46,4 +46,4 @@ class Spill {
   size_t file_size_ = 0;
 };
 
-}  // namespace tidemill::events
+}  // namespace tidemill

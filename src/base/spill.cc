@@ -1,11 +1,11 @@
-#include "events/spill.h"
+#include "base/spill.h"
 
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/mapped_file.h"
 
-namespace tidemill::events {
+namespace tidemill {
 
 void Spill::add(const std::vector<std::string>& records) {
   const std::scoped_lock lock(mutex_);
@@ -38,4 +38,4 @@ void Spill::read(size_t part, const std::function<void(std::string_view)>& each)
   each(parts_[part].held);
 }
 
-}  // namespace tidemill::events
+}  // namespace tidemill
