@@ -6,6 +6,7 @@ Names are imported when first used, so the command's launcher and ``import tidem
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tidemill import events as events
+    from tidemill import features as features
     from tidemill import nn as nn
     from tidemill._engine import Error as Error
     from tidemill.networks.batch import Batch as Batch
@@ -182,7 +183,7 @@ def __getattr__(name: str) -> object:
 
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
-    if name in ("nn", "events"):
+    if name in ("nn", "events", "features"):
         return importlib.import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
@@ -197,7 +198,9 @@ def __dir__() -> list[str]:
     needs = {"networks": "torch", "sql": "sqlalchemy"}
     usable = [
         name
-        for home, names in (_HOMES | {"networks": ("nn",), "events": ("events",)}).items()
+        for home, names in (
+            _HOMES | {"networks": ("nn",), "events": ("events", "features")}
+        ).items()
         if importlib.util.find_spec(needs.get(home.partition(".")[0], __name__))
         for name in names
     ]

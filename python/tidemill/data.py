@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from tidemill._engine import native
@@ -20,22 +20,27 @@ def path_text(path: Path) -> str:
     return os.path.expanduser(path)
 
 
+def paths_in(data: Data) -> list[str] | None:
+    """None if it is no path, and no list of them."""
+    listed: Any = data if isinstance(data, list | tuple) else [data]
+    are_paths = all(isinstance(each, str | os.PathLike) for each in listed)
+    return [path_text(path) for path in listed] if are_paths else None
+
+
 def to_dataset(data: Data) -> native.Dataset:
-    if isinstance(data, str | os.PathLike):
-        return native.Dataset.from_files([path_text(data)])
-    if isinstance(data, list | tuple) and all(isinstance(p, str | os.PathLike) for p in data):
-        return native.Dataset.from_files([path_text(path) for path in data])
+    if (paths := paths_in(data)) is not None:
+        return native.Dataset.from_files(paths)
     table = to_table(data)
     # Only something with a length is known to hold its rows rather than stream them once.
     repeatable = hasattr(table, "__len__") and not isinstance(table, Iterator)
     return native.Dataset.from_table(table, repeatable)
 
 
-def to_table(data: object) -> Any:
-    """Something with Arrow's stream interface."""
+def to_table(data: object, convert: Callable[[Any], Any] | None = None) -> Any:
+    """Something with Arrow's stream interface. `convert` is for a pandas frame's columns."""
     table: Any = data
     if is_instance(table, "pandas", "DataFrame"):
-        table = _from_pandas(table)
+        table = _from_pandas(table, convert or pandas_column)
     elif is_instance(table, "polars", "LazyFrame") or is_instance(table, "polars", "DataFrame"):
         table = _from_polars(table)
     if not hasattr(table, "__arrow_c_stream__"):
@@ -57,11 +62,11 @@ def _from_polars(frame: Any) -> Any:
     return frame.cast(dict.fromkeys(wide, str)) if wide else frame
 
 
-def _from_pandas(frame: Any) -> Any:
+def _from_pandas(frame: Any, convert: Callable[[Any], Any]) -> Any:
     """The frame's columns without its index, which is no feature."""
     import pyarrow as pa
 
-    columns = [pandas_column(column) for _, column in frame.items()]
+    columns = [convert(column) for _, column in frame.items()]
     return pa.table(columns, names=[str(name) for name in frame.columns])
 
 

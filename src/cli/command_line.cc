@@ -8,6 +8,7 @@
 #include <new>
 
 #include "cli/arguments.h"
+#include "cli/python_command.h"
 
 namespace tidemill::cli {
 namespace {
@@ -23,6 +24,10 @@ int run(std::vector<std::string> arguments, model::NetworkMaker& maker) {
   add_model_commands(app, maker);
   add_serving_commands(app, maker);
   add_event_commands(app);
+  app.add_subcommand("features", "Declare and ingest features, and make training sets");
+  if (!arguments.empty() && arguments.front() == "features") {
+    run_in_python("tidemill.features.command", {arguments.begin() + 1, arguments.end()});
+  }
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);

@@ -1,11 +1,9 @@
-#include <unistd.h>
-
 #include <cstdlib>
 #include <filesystem>
 
 #include "base/environment.h"
-#include "base/error.h"
 #include "cli/command_line.h"
+#include "cli/python_command.h"
 #include "dense/runtime.h"
 #include "io/location.h"
 
@@ -20,18 +18,7 @@ class HandOver final : public model::NetworkMaker {
 
   std::shared_ptr<model::Network> given() override { return nullptr; }
 
-  void start() override {
-    const std::string python = environment("TIDEMILL_PYTHON").value_or("");
-    if (python.empty()) fail("networks need Python: set TIDEMILL_PYTHON to the interpreter");
-    // -P keeps the working directory, which holds data, off the module path.
-    arguments_.insert(arguments_.begin(), {python, "-P", "-m", "tidemill.training.command"});
-    std::vector<char*> words;
-    words.reserve(arguments_.size() + 1);
-    for (std::string& argument : arguments_) words.push_back(argument.data());
-    words.push_back(nullptr);
-    ::execv(python.c_str(), words.data());
-    fail_system("run", python);
-  }
+  void start() override { run_in_python("tidemill.training.command", arguments_); }
 
   // start() comes before these, and does not return.
   std::shared_ptr<model::Network> create(const std::string& /*name*/,

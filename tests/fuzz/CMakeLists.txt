@@ -1,7 +1,7 @@
 set(FUZZ_SECONDS 5 CACHE STRING "How long ctest runs each fuzzer")
 
 if(TIDEMILL_SANITIZE)
-  foreach(part io events)
+  foreach(part io events features)
     target_compile_options(tidemill_${part} PRIVATE
       -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer-ignore.txt)
   endforeach()
@@ -21,6 +21,7 @@ foreach(source ${sources})
 endforeach()
 target_link_libraries(expression_fuzzer PRIVATE tidemill_expr)
 target_link_libraries(event_fuzzer PRIVATE tidemill_events)
+target_link_libraries(message_fuzzer PRIVATE tidemill_features)
 # Linking its part would build nearly everything once more.
 target_sources(request_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/serve/request_reader.cc)
 if(TIDEMILL_SANITIZE)

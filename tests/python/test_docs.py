@@ -23,6 +23,7 @@ WITH_PYTORCH = [
         "docs/expressions.md",
         "docs/events.md",
         "docs/cleaning.md",
+        "docs/features.md",
         *WITH_PYTORCH,
     ],
 )

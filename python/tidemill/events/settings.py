@@ -1,4 +1,4 @@
-"""Turns Python's times, durations and types into the engine's."""
+"""Turns Python's filters, windows and types into the engine's."""
 
 import datetime as dt
 import json
@@ -9,10 +9,8 @@ from typing import Any, TypeAlias, TypedDict
 import pyarrow as pa
 
 from tidemill._engine import native
+from tidemill.times import Time, duration_text, time_of
 
-#: Without a zone, it is UTC.
-Time: TypeAlias = str | dt.date
-Duration: TypeAlias = str | dt.timedelta
 #: Arrow types or their names, by property.
 Properties: TypeAlias = Mapping[str, Any]
 #: As `eventWindow` in an engine.json.
@@ -28,18 +26,6 @@ class Filters(TypedDict, total=False):
     entity_id: str | int | None
     target_entity_type: str | None
     target_entity_id: str | int | None
-
-
-def time_of(name: str, time: Time) -> int:
-    return native.time_setting(name, time.isoformat() if isinstance(time, dt.date) else str(time))
-
-
-def duration_text(duration: Duration) -> str:
-    return f"{duration.total_seconds():f} s" if isinstance(duration, dt.timedelta) else duration
-
-
-def duration_of(name: str, duration: Duration) -> int:
-    return native.duration_setting(name, duration_text(duration))
 
 
 def name_list(names: str | Sequence[str]) -> list[str]:

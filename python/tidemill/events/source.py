@@ -11,8 +11,9 @@ import pyarrow as pa
 from tidemill._engine import native
 from tidemill.data import Path, path_text
 from tidemill.events import settings
-from tidemill.events.settings import EventWindow, Filters, Properties, Time
+from tidemill.events.settings import EventWindow, Filters, Properties
 from tidemill.events.store import EventStore
+from tidemill.times import Time
 
 
 @dataclass

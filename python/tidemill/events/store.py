@@ -3,33 +3,18 @@
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Unpack
 
 import pyarrow as pa
 
-from tidemill._engine import Error, native
+from tidemill._engine import native
 from tidemill.data import Path, path_text
 from tidemill.events import settings
-from tidemill.events.settings import Duration, EventWindow, Filters, Properties, Time
+from tidemill.events.settings import EventWindow, Filters, Properties
 from tidemill.siu import _
+from tidemill.streams import read_all, reader_of
 from tidemill.tables.verbs import arrange
-
-
-@dataclass
-class _Stream:
-    capsule: object
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self.capsule
-
-
-def _read_all(reader: pa.RecordBatchReader) -> pa.Table:
-    try:
-        with reader:
-            return reader.read_all()
-    except pa.ArrowInvalid as error:
-        raise Error(str(error)) from None
+from tidemill.times import Duration, Time, duration_of, time_of
 
 
 def _log(app: str, channel: str | None) -> native.LogName:
@@ -125,7 +110,7 @@ class EventStore:
         capsule = self._store.events(
             _log(app, channel), settings.event_filter(filters), settings.chosen_schema(properties)
         )
-        return pa.RecordBatchReader.from_stream(_Stream(capsule))
+        return reader_of(capsule)
 
     def events(
         self,
@@ -136,7 +121,7 @@ class EventStore:
         **filters: Unpack[Filters],
     ) -> pa.Table:
         """By event time, and then by arrival. `properties` become typed columns."""
-        table = _read_all(self.stream(app, channel=channel, properties=properties, **filters))
+        table = read_all(self.stream(app, channel=channel, properties=properties, **filters))
         return arrange(table, _.eventTime)
 
     def properties(
@@ -152,10 +137,10 @@ class EventStore:
         capsule = self._store.entities(
             _log(app, channel),
             entity_type,
-            None if at is None else settings.time_of("at", at),
+            None if at is None else time_of("at", at),
             settings.chosen_schema(properties),
         )
-        return _read_all(pa.RecordBatchReader.from_stream(_Stream(capsule)))
+        return read_all(reader_of(capsule))
 
     def clean(
         self,
@@ -173,12 +158,12 @@ class EventStore:
         It fails if another clean has not ended after `wait`.
         """
         options = native.CleanOptions()
-        options.patience = settings.duration_of("wait", wait)
+        options.patience = duration_of("wait", wait)
         options.dry_run = dry_run
         if now is not None:
-            options.now = settings.time_of("now", now)
+            options.now = time_of("now", now)
         if keep_archive is not None:
-            options.keep_archive = settings.duration_of("keep_archive", keep_archive)
+            options.keep_archive = duration_of("keep_archive", keep_archive)
         engine = settings.engine_of(app, event_window)
         return dict(json.loads(self._store.clean(engine, options, quiet)))
 

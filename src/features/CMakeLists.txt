@@ -1,0 +1,1 @@
+tidemill_part(features tidemill_expr tidemill_events)

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "features/shelf.h"
+
+namespace tidemill::features {
+
+constexpr size_t kKeyParts = 256;
+
+// For rows whose first columns are keys, of their fields' types.
+Shelf::Deal by_key(int keys);
+
+// Joins one feature set's history to questions, within the memory of their shelves. Both have the
+// columns that answer() takes. After those, history has features, and questions their numbers.
+class Join {
+ public:
+  // `found` gets the features of each question, and then its number. `max_age` is as a set's.
+  Join(const std::shared_ptr<arrow::Schema>& history, int keys, int64_t max_age, bool as_known,
+       Shelf& found);
+
+  void run(const Shelf& questions, const Shelf& history, size_t part);
+
+  int64_t matched = 0;
+  int64_t hidden = 0;
+
+ private:
+  void run_by_time(const Shelf& questions, const Shelf& history, size_t part);
+  void answer_all(const Table& questions, Table candidates, const Shelf& history, size_t part);
+  // The rows that may still answer a question at `time` or later.
+  Table outliving(const Table& history, int64_t time) const;
+
+  int keys_;
+  uint64_t max_age_;
+  bool as_known_;
+  Table nothing_;
+  Shelf& found_;
+};
+
+}  // namespace tidemill::features

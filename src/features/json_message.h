@@ -1,0 +1,22 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "features/cell.h"
+
+namespace tidemill::features {
+
+constexpr size_t kMaxMessageBytes = 16 << 20;
+
+// Calls `each` for the members of a JSON object. Throws Error if it is none.
+void read_message(std::string_view text,
+                  const std::function<void(std::string_view name, Cell& value)>& each);
+
+// Adds a table's value as JSON. Times become ISO text, and bytes {"base64": ...}.
+void append_json_value(std::string& text, const arrow::Array& values, int64_t row);
+
+}  // namespace tidemill::features

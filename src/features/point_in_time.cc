@@ -1,0 +1,108 @@
+#include "features/point_in_time.h"
+
+#include <arrow/table.h>
+
+#include <algorithm>
+
+#include "expr/ordering.h"
+
+namespace tidemill::features {
+namespace {
+
+using expr::Item;
+using expr::kNoRow;
+
+expr::Array whole(const expr::Column& column) {
+  return expr::read_rows(column, 0, column->length(), column->type());
+}
+
+// The history's other two columns. They are needed only for ties and for late rows.
+class Revisions {
+ public:
+  Revisions(const arrow::Array& times, const expr::Column& created, const expr::Column& arrivals)
+      : created_array_(whole(created)),
+        arrival_array_(whole(arrivals)),
+        created_(*created_array_),
+        arrivals_(*arrival_array_) {
+    const expr::Numbers<int64_t> happened(times);
+    for (int64_t row = 0; row < times.length(); ++row) {
+      any_late_ |= created_.values[row] > happened.values[row];
+    }
+  }
+
+  bool any_late() const { return any_late_; }
+
+  int64_t created(const Item& item) const {
+    return created_.has(item.row) ? created_.values[item.row] : item.integer();
+  }
+
+  const Item* better(const Item* a, const Item* b) const {
+    if (a == nullptr) return b;
+    if (a->high != b->high) return a->high < b->high ? b : a;
+    const auto rank = [&](const Item& item) {
+      return std::tuple(created(item), arrivals_.has(item.row) ? arrivals_.values[item.row] : 0,
+                        item.row);
+    };
+    return rank(*a) < rank(*b) ? b : a;
+  }
+
+ private:
+  expr::Array created_array_;
+  expr::Array arrival_array_;
+  expr::Numbers<int64_t> created_;
+  expr::Numbers<int64_t> arrivals_;
+  bool any_late_ = false;
+};
+
+}  // namespace
+
+Answers answer(const arrow::Table& questions, const arrow::Table& history, int keys,
+               uint64_t max_age) {
+  const size_t count = questions.num_rows();
+  std::vector<expr::Key> both(keys);
+  for (int key = 0; key < keys; ++key) both[key] = {questions.column(key), history.column(key)};
+  const expr::Groups groups = expr::group_rows(count + history.num_rows(), both);
+  const expr::SortKey asked{whole(questions.column(keys))};
+  const expr::SortKey happened{whole(history.column(keys))};
+  const expr::Ordering left = expr::order_rows(groups.part(0, count), {&asked, 1});
+  const expr::Ordering right =
+      expr::order_rows(groups.part(count, history.num_rows()), {&happened, 1});
+  const Revisions revisions(*happened.values, history.column(keys + 1), history.column(keys + 2));
+
+  Answers answers{expr::Values<uint32_t>(count)};
+  answers.known = revisions.any_late() ? expr::Values<uint32_t>(count) : answers.latest;
+  left.for_each_group([&](size_t first, size_t end) {
+    // Rows that have happened and are not yet known, by when they will be.
+    std::vector<std::pair<int64_t, const Item*>> waiting;
+    for (size_t group = first; group < end; ++group) {
+      std::span<const Item> coming =
+          groups.has_null[group] != 0 ? std::span<const Item>() : right.of(group);
+      const Item* latest = nullptr;
+      const Item* known = nullptr;
+      waiting.clear();
+      for (const Item& question : left.of(group)) {
+        const auto row_of = [&](const Item* found) {
+          return found != nullptr && !question.is_null() && question.high - found->high <= max_age
+                     ? found->row
+                     : kNoRow;
+        };
+        for (; !coming.empty() && !coming[0].is_null() && coming[0].high <= question.high;
+             coming = coming.subspan(1)) {
+          latest = revisions.better(latest, coming.data());
+          if (!revisions.any_late()) continue;
+          waiting.emplace_back(revisions.created(coming[0]), coming.data());
+          std::ranges::push_heap(waiting, std::greater());
+        }
+        for (; !waiting.empty() && waiting[0].first <= question.integer(); waiting.pop_back()) {
+          known = revisions.better(known, waiting[0].second);
+          std::ranges::pop_heap(waiting, std::greater());
+        }
+        answers.latest[question.row] = row_of(latest);
+        if (revisions.any_late()) answers.known[question.row] = row_of(known);
+      }
+    }
+  });
+  return answers;
+}
+
+}  // namespace tidemill::features

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <arrow/type_fwd.h>
+
+#include <functional>
+#include <memory>
+#include <numeric>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/arrow_status.h"
+#include "base/spill.h"
+
+namespace tidemill::features {
+
+using Rows = std::shared_ptr<arrow::RecordBatch>;
+using Table = std::shared_ptr<arrow::Table>;
+
+// Rows that stay in memory while they fit, and are otherwise dealt into parts on disk, in their
+// order. Adding is not thread-safe, and reading is.
+class Shelf {
+ public:
+  // Gives each row's part.
+  using Deal = std::function<void(const arrow::RecordBatch& rows, std::span<uint32_t> parts)>;
+
+  Shelf(size_t parts, int64_t most_bytes, Deal deal)
+      : most_bytes_(most_bytes), deal_(std::move(deal)), spill_(parts, 0), bytes_(parts) {}
+
+  void add(const Rows& rows);
+  // Moves what is in memory to disk. After any has gone there, this must come before reading.
+  void spill();
+  bool has_spilled() const { return spilled_; }
+
+  int64_t limit() const { return most_bytes_; }
+  // What a part on disk takes once it is read.
+  int64_t bytes(size_t part) const { return bytes_[part]; }
+
+  // While nothing has spilled. Null if there are no rows.
+  Table held() const;
+  // Calls `each` with tables that about fit the limit.
+  void read(size_t part, const std::function<void(const Table&)>& each) const;
+
+ private:
+  int64_t most_bytes_;
+  Deal deal_;
+  std::vector<Rows> held_;
+  int64_t held_bytes_ = 0;
+  bool spilled_ = false;
+  Spill spill_;
+  std::vector<int64_t> bytes_;
+};
+
+// With room for what a join keeps for each row.
+int64_t working_bytes(const arrow::RecordBatch& rows);
+
+Rows with_column(const Rows& rows, const std::string& name,
+                 const std::shared_ptr<arrow::Array>& values);
+
+// The columns from `first` up to `end`.
+template <class Columns>
+auto columns_of(const Columns& rows, int first, int end) {
+  std::vector<int> chosen(end - first);
+  std::iota(chosen.begin(), chosen.end(), first);
+  return unwrap(rows.SelectColumns(chosen), "columns");
+}
+
+Table table_of(const std::vector<Rows>& batches);
+Rows one_batch(const Table& table);
+// kNoRow gives nulls.
+Rows take(const arrow::RecordBatch& rows, std::span<const uint32_t> places);
+
+}  // namespace tidemill::features

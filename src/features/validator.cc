@@ -1,0 +1,233 @@
+#include "features/validator.h"
+
+#include <arrow/array.h>
+#include <arrow/builder.h>
+#include <arrow/compute/api.h>
+#include <arrow/record_batch.h>
+
+#include "base/arrow_status.h"
+#include "base/text.h"
+#include "base/times.h"
+#include "events/json_text.h"
+#include "expr/arrays.h"
+#include "expr/kernels.h"
+#include "features/json_message.h"
+
+namespace tidemill::features {
+namespace {
+
+using Cells = io::Origin::Cells;
+using Item = ValueType::Item;
+using expr::Array;
+
+constexpr size_t kMostUnknown = 100;
+
+bool is_text(const arrow::DataType& type) {
+  return arrow::is_string(type.id()) || type.id() == arrow::Type::STRING_VIEW;
+}
+
+// Whether every value that Arrow's safe cast takes is one that convert() would take alike.
+bool casts_alike(const arrow::DataType& from, ValueType to) {
+  const arrow::Type::type id = from.id();
+  if (to.is_list) {
+    // Floats may hide a NaN.
+    return arrow::is_list(id) && to.item != Item::kDouble && to.item != Item::kFloat &&
+           casts_alike(*from.field(0)->type(), {to.item});
+  }
+  switch (to.item) {
+    case Item::kString:
+      return is_text(from);
+    case Item::kBytes:
+      return arrow::is_binary(id) || id == arrow::Type::BINARY_VIEW;
+    case Item::kBool:
+      return id == arrow::Type::BOOL;
+    case Item::kTime:
+      return id == arrow::Type::TIMESTAMP;
+    case Item::kInt32:
+    case Item::kInt64:
+      return arrow::is_integer(id);
+    default:
+      return arrow::is_integer(id) || id == arrow::Type::FLOAT || id == arrow::Type::DOUBLE;
+  }
+}
+
+template <class Number, class Test>
+bool any_value(const arrow::Array& values, Test test) {
+  const Number* const numbers = values.data()->GetValues<Number>(1);
+  const expr::Presence presence(values);
+  bool found = false;
+  for (int64_t row = 0; row < values.length(); ++row) {
+    found |= presence.has(row) && test(numbers[row]);
+  }
+  return found;
+}
+
+Array without_nan(const Array& values) {
+  if (values->type_id() == arrow::Type::DOUBLE) return expr::nan_to_null(values).make_array();
+  const bool has_nan = values->type_id() == arrow::Type::FLOAT &&
+                       any_value<float>(*values, [](float x) { return std::isnan(x); });
+  if (!has_nan) return values;
+  return expr::call("if_else",
+                    {expr::call("is_nan", {values}), arrow::MakeNullScalar(values->type()), values})
+      .make_array();
+}
+
+// Null if any value needs a closer look.
+Array cast_whole(Array values, ValueType type) {
+  if (values->type_id() == arrow::Type::DICTIONARY) {
+    const auto& coded = static_cast<const arrow::DictionaryArray&>(*values);
+    if (!casts_alike(*coded.dictionary()->type(), type)) return nullptr;
+    const expr::Type plain =
+        is_text(*coded.dictionary()->type()) ? arrow::large_utf8() : coded.dictionary()->type();
+    values = expr::convert(values, plain).make_array();
+  }
+  values = without_nan(values);
+  if (values->null_count() == values->length()) {
+    return unwrap(arrow::MakeArrayOfNull(type.arrow(), values->length()), "a column");
+  }
+  const auto is_past = [&](double limit) {
+    return values->type_id() == arrow::Type::DOUBLE &&
+           any_value<double>(*values, [limit](double x) { return std::abs(x) > limit; });
+  };
+  // pandas turns integers with a gap into doubles.
+  const bool to_integer = type == ValueType{Item::kInt32} || type == ValueType{Item::kInt64};
+  if (!casts_alike(*values->type(), type) &&
+      !(to_integer && values->type_id() == arrow::Type::DOUBLE && !is_past(0x1p53))) {
+    return nullptr;
+  }
+  if (type.item == Item::kFloat && is_past(0x1.fffffep127)) return nullptr;
+  arrow::compute::CastOptions options;
+  options.allow_time_truncate = true;
+  return arrow::compute::Cast(*values, type.arrow(), options).ValueOr(nullptr);
+}
+
+Array as_messages(const io::Batch& batch, const std::vector<Field>& fields) {
+  std::vector<std::pair<std::string, Array>> columns;
+  for (int i = 0; i < batch.rows->num_columns(); ++i) {
+    const Array& values = batch.rows->column(i);
+    const auto known = std::ranges::find_if(fields, [&](const Field& field) {
+      return equal_ignoring_case(field.name, batch.rows->column_name(i)) &&
+             batch.find(field.name) == values;
+    });
+    events::append_quoted(columns.emplace_back("", values).first,
+                          known != fields.end() ? known->name : batch.rows->column_name(i));
+  }
+  arrow::BinaryBuilder messages;
+  std::string text;
+  for (int64_t row = 0; row < batch.size(); ++row) {
+    text = "{";
+    for (const auto& [key, values] : columns) {
+      events::append_member(text, key, "");
+      append_json_value(text, *values, row);
+      if (batch.origin->cells == Cells::kText && text.ends_with(":\"\"")) {
+        text.replace(text.size() - 2, 2, "null");
+      }
+    }
+    check(messages.Append(text += '}'), batch.origin->name);
+  }
+  return unwrap(messages.Finish(), batch.origin->name);
+}
+
+}  // namespace
+
+Validator::Validator(Rules rules) : rules_(std::move(rules)), schema_(schema_of(rules_.fields)) {
+  expr::call("is_null", {arrow::Datum(0)});  // Sets Arrow's kernels up.
+  for (const Field& field : rules_.fields) places_.emplace(field.name, places_.size());
+}
+
+io::ReadOptions Validator::read_options() const {
+  return {.expected = schema_->field_names(), .open_structs = false, .keep_json_lines = true};
+}
+
+Checked Validator::check(const io::Batch& batch) const {
+  const Cells cells = batch.origin->cells;
+  if (cells == Cells::kJsonLines) return check_messages(*batch.rows->column(0), false);
+  for (const Field& field : rules_.fields) {
+    if (field.required) batch.column(field.name);
+  }
+  Checked checked{cells == Cells::kTyped ? convert_whole(batch) : nullptr};
+  if (!checked.rows) {
+    return check_messages(*as_messages(batch, rules_.fields), cells == Cells::kText);
+  }
+  const std::vector<std::string> known = schema_->field_names();
+  for (const std::string& name : batch.names()) {
+    if (!contains_ignoring_case(known, name)) checked.unknown[name] = batch.size();
+  }
+  return checked;
+}
+
+std::shared_ptr<arrow::RecordBatch> Validator::convert_whole(const io::Batch& batch) const {
+  if (!rules_.set.empty() && batch.find("feature_set")) return nullptr;
+  arrow::ArrayVector columns;
+  for (const Field& field : rules_.fields) {
+    Array values = batch.find(field.name);
+    values =
+        cast_whole(values ? values : std::make_shared<arrow::NullArray>(batch.size()), field.type);
+    if (!values || (field.required && values->null_count() > 0)) return nullptr;
+    const auto is_wrong = [&](int64_t time) {
+      return time > rules_.latest || time < 1000 * kEarliestTime;
+    };
+    if (field.type == kTime && any_value<int64_t>(*values, is_wrong)) return nullptr;
+    columns.push_back(std::move(values));
+  }
+  return arrow::RecordBatch::Make(schema_, batch.size(), std::move(columns));
+}
+
+Checked Validator::check_messages(const arrow::Array& messages, bool from_text) const {
+  RowBuilder rows(rules_.fields);
+  Checked checked;
+  std::vector<Cell> cells;
+  for (int64_t row = 0; row < messages.length(); ++row) {
+    const std::string_view message = static_cast<const arrow::BinaryArray&>(messages).GetView(row);
+    try {
+      read(message, from_text, cells, checked.unknown);
+    } catch (const Error& error) {
+      checked.rejected.push_back({row, std::string(message), error.what()});
+      continue;
+    }
+    rows.add(cells);
+  }
+  checked.rows = rows.finish();
+  return checked;
+}
+
+void Validator::read(std::string_view message, bool from_text, std::vector<Cell>& cells,
+                     std::map<std::string, int64_t>& unknown) const {
+  cells.assign(rules_.fields.size(), {});
+  read_message(message, [&](std::string_view name, Cell& value) {
+    const auto place = places_.find(name);
+    if (place == places_.end()) {
+      if (name == "feature_set" && !rules_.set.empty()) {
+        check_set(value);
+      } else if (unknown.size() < kMostUnknown || unknown.contains(printable(name))) {
+        ++unknown[printable(name)];
+      }
+      return;
+    }
+    Cell& cell = cells[place->second];
+    if (cell.kind != Cell::Kind::kAbsent && cell != value) fail("{} is given two values", name);
+    cell = std::move(value);
+  });
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const Field& field = rules_.fields[i];
+    if (!convert(cells[i], field.type, from_text)) {
+      fail("{} must be {}, and is {}", field.name,
+           field.type == kTime ? "an ISO 8601 time" : field.type.name(), cells[i].shown());
+    }
+    if (cells[i].is_null()) {
+      if (field.required) fail("{} is missing", field.name);
+    } else if (field.type == kTime && cells[i].integer > rules_.latest) {
+      fail("{} is too far in the future: {}", field.name, cells[i].shown());
+    }
+  }
+}
+
+// "project/name:version", of which only the name is needed.
+void Validator::check_set(const Cell& named) const {
+  const std::string name = named.text.substr(0, named.text.find(':'));
+  if (!named.is_null() && name != rules_.set && name != rules_.project + "/" + rules_.set) {
+    fail("it is for the feature set {}", named.shown());
+  }
+}
+
+}  // namespace tidemill::features
