@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import events, expressions, memory, networks, serving, shapes, training
+from bench import events, expressions, features, memory, networks, serving, shapes, training
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -29,6 +29,8 @@ SUITES = {
     "ingest": events.ingestion,
     "clean": events.cleaning,
     "event-jobs": events.other_jobs,
+    "retrieval": features.retrieval,
+    "limited-retrieval": features.limited_retrieval,
 }
 
 
