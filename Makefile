@@ -32,12 +32,13 @@ unit: setup build/tests/build.ninja
 	cmake --build build/tests
 	ctest --test-dir build/tests --output-on-failure -j $(JOBS)
 
+# The server's parser and the validator meet the sanitizers in their fuzzers.
 # Learners share table rows without locks on purpose, so the thread sanitizer leaves out `model`.
 # Sanitizers of GCC 12's age cannot start under a newer kernel's address randomisation.
 sanitize: .venv/tools.stamp
 	$(CONFIGURE) -B build/asan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=address,undefined
-	cmake --build build/asan
-	setarch -R ctest --test-dir build/asan --output-on-failure -j $(JOBS)
+	cmake --build build/asan --target $(addsuffix _test,base io expr events sparse model)
+	setarch -R ctest --test-dir build/asan --output-on-failure -j $(JOBS) -E 'registry|serve'
 	$(CONFIGURE) -B build/tsan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=thread
 	cmake --build build/tsan --target base_test sparse_test
 	setarch -R ctest --test-dir build/tsan --output-on-failure -j $(JOBS) -R 'base|sparse'
