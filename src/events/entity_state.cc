@@ -88,7 +88,7 @@ void EntityState::settle_ids() {
   std::erase_if(ids_,
                 [&](const auto& id) { return !std::ranges::binary_search(times, id.second); });
   std::ranges::sort(ids_);
-  ids_.erase(std::ranges::unique(ids_).begin(), ids_.end());
+  ids_.erase(std::unique(ids_.begin(), ids_.end()), ids_.end());
   settled_ids_ = ids_.size();
 }
 
@@ -100,7 +100,8 @@ void EntityState::settle() {
   std::ranges::stable_sort(keys_, [](const Key& a, const Key& b) {
     return std::tie(a.name, b.stamp) < std::tie(b.name, a.stamp);
   });
-  keys_.erase(std::ranges::unique(keys_, {}, &Key::name).begin(), keys_.end());
+  const auto same = [](const Key& a, const Key& b) { return a.name == b.name; };
+  keys_.erase(std::unique(keys_.begin(), keys_.end(), same), keys_.end());
   settled_ = keys_.size();
 }
 

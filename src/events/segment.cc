@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <ranges>
 
 #include "base/arrow_status.h"
 #include "base/short_text.h"
@@ -40,7 +39,7 @@ std::string fingerprints_of(std::span<const Event> events, std::string_view Even
     for (const std::string& id : remembered_ids(event)) all.push_back(fingerprint(id));
   }
   kSort(all.data(), all.size(), hwy::SortAscending());
-  const size_t distinct = std::ranges::unique(all).begin() - all.begin();
+  const size_t distinct = std::unique(all.begin(), all.end()) - all.begin();
   return {reinterpret_cast<const char*>(all.data()), distinct * sizeof(uint32_t)};
 }
 
