@@ -8,6 +8,8 @@ SOURCES := $(shell find CMakeLists.txt cmake src python -name __pycache__ -prune
 CXX_FILES := $(shell find src tests -name '*.cc' -o -name '*.h')
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 
+# pip and CMake would name the compiler differently, and ccache would then build everything twice.
+export CXX
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
@@ -32,22 +34,20 @@ unit: setup build/tests/build.ninja
 	cmake --build build/tests
 	ctest --test-dir build/tests --output-on-failure -j $(JOBS)
 
-# The server's parser and the validator meet the sanitizers in their fuzzers.
+# One build serves the sanitized tests and the fuzzers, in which the server's parser is checked.
 # Learners share table rows without locks on purpose, so the thread sanitizer leaves out `model`.
-# Sanitizers of GCC 12's age cannot start under a newer kernel's address randomisation.
-sanitize: .venv/tools.stamp
-	$(CONFIGURE) -B build/asan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=address,undefined
-	cmake --build build/asan --target $(addsuffix _test,base io expr events sparse model)
-	setarch -R ctest --test-dir build/asan --output-on-failure -j $(JOBS) -E 'registry|serve'
+# Sanitizers of this age cannot start under a newer kernel's address randomisation.
+sanitize: build/fuzz/build.ninja
+	cmake --build build/fuzz --target $(addsuffix _test,base io expr events features sparse model)
+	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS) -E 'registry|serve|fuzzer'
 	$(CONFIGURE) -B build/tsan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=thread
 	cmake --build build/tsan --target base_test sparse_test
 	setarch -R ctest --test-dir build/tsan --output-on-failure -j $(JOBS) -R 'base|sparse'
 
-fuzz: .venv/tools.stamp
-	$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DTIDEMILL_FUZZ=ON \
-	  -DTIDEMILL_SANITIZE=fuzzer-no-link,address,undefined -DFUZZ_SECONDS=$(FUZZ_SECONDS)
+fuzz: build/fuzz/build.ninja
+	cmake -B build/fuzz -S . --log-level=WARNING -DFUZZ_SECONDS=$(FUZZ_SECONDS)
 	cmake --build build/fuzz --target fuzzers
-	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS)
+	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS) -R fuzzer
 
 lint: .venv/lint.stamp .venv/tools.stamp
 	$(BIN)/ruff format --check .
@@ -62,8 +62,9 @@ format: .venv/lint.stamp
 	$(BIN)/ruff format --quiet .
 	@$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: setup .venv/tools.stamp .venv/bench.stamp build/torchrec/stamp build/siuba/stamp
+bench: setup .venv/tools.stamp .venv/bench.stamp build/torchrec/stamp build/siuba/stamp build/feast/stamp
 	scripts/install-packages.sh scripts/bench-packages.txt
+	scripts/install-services.sh
 	$(BIN)/python -m bench $(SUITES)
 
 # The libraries of Arrow and OpenVINO come with their own wheels, so they stay out of ours.
@@ -100,6 +101,10 @@ clean:
 build/tests/build.ninja: .venv/tools.stamp
 	$(CONFIGURE) -B build/tests -DCMAKE_BUILD_TYPE=Release -DTIDEMILL_TESTS=ON
 
+build/fuzz/build.ninja: .venv/tools.stamp
+	$(CONFIGURE) -B build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DTIDEMILL_TESTS=ON -DTIDEMILL_FUZZ=ON \
+	  -DTIDEMILL_SANITIZE=fuzzer-no-link,address,undefined
+
 # TorchRec asks for the CUDA build of FBGEMM, so it is installed without its dependencies.
 build/torchrec/stamp: .venv/pyvenv.cfg
 	@echo "Installing TorchRec and the PyTorch that it needs into build/torchrec"
@@ -112,4 +117,10 @@ build/siuba/stamp: .venv/pyvenv.cfg
 	@echo "Installing siuba and the older pandas that it needs into build/siuba"
 	$(PYTHON) -m venv build/siuba
 	$(BIN)/pip --python build/siuba install --quiet --group siuba
+	touch $@
+
+build/feast/stamp: .venv/pyvenv.cfg
+	@echo "Installing Feast, which pins many packages, into build/feast"
+	$(PYTHON) -m venv build/feast
+	$(BIN)/pip --python build/feast install --quiet --group feast
 	touch $@

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import events, expressions, features, memory, networks, serving, shapes, training
+from bench import events, expressions, features, memory, networks, online, serving, shapes, training
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -30,6 +30,9 @@ SUITES = {
     "clean": events.cleaning,
     "event-jobs": events.other_jobs,
     "retrieval": features.retrieval,
+    "feast-retrieval": features.against_feast,
+    "online": online.online,
+    "kafka": online.kafka_to_delta,
     "limited-retrieval": features.limited_retrieval,
 }
 

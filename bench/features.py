@@ -1,6 +1,7 @@
 """Point-in-time retrieval from Parquet files to Parquet files, within one process."""
 
 import shutil
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -8,36 +9,56 @@ import polars as pl
 import pyarrow as pa
 from tidemill.features import FeatureSet, FeatureStore
 
-from bench.harness import TIDEMILL, Settings, run
-from bench.races import race, report
+from bench.harness import PROGRAMS, TIDEMILL, Settings, run
+from bench.races import checksum, race, report
 
 HISTORY, ASKED, KEYS = 10_000_000, 5_000_000, 1_000_000
 FEATURES = {"spend": "double", "score": "double", "visits": "int64", "level": "int64"}
 
 
-def _rows(random, count: int, key_type: str) -> pl.DataFrame:
+FEAST = Path("build/feast/bin").resolve()
+
+
+def new_folder(settings: Settings) -> Path:
+    folder = settings.folder / "features"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+def random_rows(random, count, features, key_type="int64", keys=KEYS) -> pl.DataFrame:
     times = pa.array(
         1767225600 * 10**6 + random.integers(0, 10**13, count), pa.timestamp("us", "UTC")
     )
-    frame = pl.DataFrame({"user": random.integers(0, KEYS, count), "event_timestamp": times})
+    values = {
+        name: random.random(count) if kind == "double" else random.integers(0, 1000, count)
+        for name, kind in features.items()
+    }
+    frame = pl.DataFrame(
+        {"user": random.integers(0, keys, count), **values, "event_timestamp": times}
+    )
     return frame if key_type == "int64" else frame.with_columns(user=pl.format("u{}", "user"))
 
 
-def _race(settings: Settings, key_type: str) -> bool:
-    folder, random = settings.folder / "features", np.random.default_rng(1)
-    shutil.rmtree(folder, ignore_errors=True)
+def run_feast(folder: Path, *arguments: str) -> float:
+    return float(run([FEAST / "python", PROGRAMS / "feast_store.py", folder, *arguments]))
+
+
+def _store_with_rows(folder, history, asked, keys, key_type="int64"):
+    """The entity rows are in asked.parquet."""
+    random = np.random.default_rng(1)
     store = FeatureStore(folder, offline=folder / "offline", quiet=True)
-    store.apply(FeatureSet("users", {"user": key_type}, FEATURES))
-    values = {
-        name: random.random(HISTORY) if kind == "double" else random.integers(0, 1000, HISTORY)
-        for name, kind in FEATURES.items()
-    }
-    store.ingest("users", _rows(random, HISTORY, key_type).with_columns(**values))
+    store.apply(FeatureSet("users", {"user": key_type}, FEATURES, online=False))
+    store.ingest("users", random_rows(random, history, FEATURES, key_type, keys))
+    rows = random_rows(random, asked, {"click": "int64"}, key_type, keys)
+    rows.write_parquet(folder / "asked.parquet", compression="snappy")
+    return store
+
+
+def _race(settings: Settings, key_type: str) -> bool:
+    folder = new_folder(settings)
+    store = _store_with_rows(folder, HISTORY, ASKED, KEYS, key_type)
     asked, past = folder / "asked.parquet", f"{store.table_url('users')}/*.parquet"
-    labels = random.integers(0, 2, ASKED)
-    _rows(random, ASKED, key_type).with_columns(click=labels).write_parquet(
-        asked, compression="snappy"
-    )
 
     def ours():
         rows = store.get_historical_features(asked, ["users:*"])
@@ -81,17 +102,37 @@ def retrieval(settings: Settings) -> bool:
     return all(agreed)
 
 
+def against_feast(settings: Settings) -> bool:
+    """On a tenth of the rows, since Feast joins each entity row to all of its key's history."""
+    folder = new_folder(settings)
+    store = _store_with_rows(folder, HISTORY // 10, ASKED // 10, KEYS // 10)
+    history = pl.read_parquet(f"{store.table_url('users')}/*.parquet")
+    history.select("user", *FEATURES, "event_timestamp").write_parquet(folder / "rows.parquet")
+    written = []
+
+    def ours():
+        written.append(store.get_historical_features(folder / "asked.parquet", "users:*").write())
+        return _Files(written[-1])
+
+    seconds, _, _ = race({"Delta": ours}, {}, [], settings.rounds)
+    theirs = {"Feast": run_feast(folder, "retrieve")}
+    # Feast leaves out some of the rows that match nothing.
+    results = {"Tidemill": f"{written[0]}/*.parquet", "Feast": folder / "feast.parquet"}
+    sums = {k: checksum(pl.read_parquet(v).drop_nulls(), [*FEATURES]) for k, v in results.items()}
+    print(f"\nRetrieval of 4 features for {ASKED // 10:,} rows from {HISTORY // 10:,}, seconds")
+    return report("against Feast's file store", 10, seconds, theirs, sums)
+
+
 def limited_retrieval(settings: Settings) -> bool:
     """From the command line, on more than ten times the limit."""
-    folder, random, limit = settings.folder / "features", np.random.default_rng(1), 120e6
-    shutil.rmtree(folder, ignore_errors=True)
+    folder, random, limit = new_folder(settings), np.random.default_rng(1), 120e6
     store = FeatureStore(folder, offline=folder / "offline", quiet=True)
     print(f"\nRetrieval with --max-memory {limit / 1e6:.0f}MB")
     peaks = []
     for name, count in [("few", 10_000), ("many", 28_000_000)]:
-        store.apply(FeatureSet(name, {"user": "int64"}, {"spend": "double"}))
-        store.ingest(name, _rows(random, count, "int64").with_columns(spend=random.random(count)))
-        _rows(random, count // 2, "int64").write_parquet(folder / "asked.parquet")
+        store.apply(FeatureSet(name, {"user": "int64"}, {"spend": "double"}, online=False))
+        store.ingest(name, random_rows(random, count, {"spend": "double"}))
+        random_rows(random, count // 2, {}).write_parquet(folder / "asked.parquet")
         command = ["/usr/bin/time", "-f%M %e", "-o", folder / "time", TIDEMILL, "features"]
         command += ["retrieve", folder / "asked.parquet", f"--features={name}:*", "--home", folder]
         run([*command, "--offline", store.offline, f"--max-memory={limit:.0f}"])

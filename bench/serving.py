@@ -47,7 +47,7 @@ def _new_rows(count):
     return _rows(count, 2).drop_columns("click").to_pylist()
 
 
-def _write_bodies(settings, bodies):
+def write_bodies(settings, bodies):
     path = settings.folder / "bodies.jsonl"
     path.write_text("".join(json.dumps(body, separators=(",", ":")) + "\n" for body in bodies))
     return path
@@ -84,15 +84,20 @@ def _fastapi(weights, workers, app="app"):
 
 
 def _load(url, task, bodies, connections):
+    return load(f"{url}/v1/models/default/{task}", bodies, connections)
+
+
+def load(url, bodies, connections):
     command = [
         "wrk",
         f"-t{min(connections, 2)}",
         f"-c{connections}",
         f"-d{SECONDS}s",
+        "--timeout=20s",
         "-s",
         PROGRAMS / "load.lua",
     ]
-    output = run([*command, f"{url}/v1/models/default/{task}", "--", bodies])
+    output = run([*command, url, "--", bodies])
     figures = json.loads(output.splitlines()[-1])
     if figures["errors"]:
         sys.exit(f"requests failed:\n{output}")
@@ -109,7 +114,7 @@ def _verdict(met, target):
 
 def single_rows(settings: Settings) -> bool:
     rows = _new_rows(20_000)
-    bodies = _write_bodies(settings, ({"rows": [row]} for row in rows))
+    bodies = write_bodies(settings, ({"rows": [row]} for row in rows))
     # With nothing to score, what is left is the cost of the kernel, of HTTP and of wrk.
     empty = settings.folder / "empty.jsonl"
     empty.write_text('{"rows":[]}\n')
@@ -176,7 +181,7 @@ def ranking(settings: Settings) -> bool:
     agree = True
     for shared in (CONTEXT_FEATURES, 0):
         first = next(_rank_bodies(shared))
-        bodies = _write_bodies(settings, _rank_bodies(shared))
+        bodies = write_bodies(settings, _rank_bodies(shared))
         print(f"\nRanking 100 candidates on one connection, {shared} of 39 features in the context")
         print(f"  {'microseconds':18}{'p50':>7}{'p99':>7}{'dense alone':>13}{'added':>7}")
         for name in MODELS:

@@ -8,12 +8,21 @@ foreach(package fmt hwy nlohmann_json CLI11 spdlog Boost)
     message(FATAL_ERROR "The ${package} library is missing. ${install_hint}")
   endif()
 endforeach()
-foreach(header xxhash.h rapidjson/reader.h)
+foreach(header xxhash.h rapidjson/reader.h protozero/pbf_reader.hpp)
   find_path(folder_of_${header} ${header})
   if(NOT folder_of_${header})
     message(FATAL_ERROR "The header ${header} is missing. ${install_hint}")
   endif()
   include_directories(SYSTEM ${folder_of_${header}})
+endforeach()
+
+foreach(library rdkafka lmdb hiredis)
+  find_library(location_of_${library} ${library})
+  if(NOT location_of_${library})
+    message(FATAL_ERROR "The ${library} library is missing. ${install_hint}")
+  endif()
+  add_library(found::${library} UNKNOWN IMPORTED)
+  set_target_properties(found::${library} PROPERTIES IMPORTED_LOCATION ${location_of_${library}})
 endforeach()
 
 foreach(package CURL OpenSSL SQLite3 PostgreSQL)
@@ -34,6 +43,8 @@ function(python_package_dir package result)
       "import importlib.util as u; print(u.find_spec('${package}').submodule_search_locations[0])"
     OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(${result} ${folder} PARENT_SCOPE)
+  # Its headers then have one path for ccache, also where pip builds in a temporary environment.
+  file(CREATE_LINK ${folder}/include ${CMAKE_BINARY_DIR}/${package} SYMBOLIC)
 endfunction()
 
 # The wheel has no CMake files and no unversioned links, so its libraries are linked by path.
@@ -45,11 +56,11 @@ foreach(library arrow arrow_compute arrow_s3 parquet)
   endif()
   add_library(wheel::${library} SHARED IMPORTED)
   set_target_properties(wheel::${library} PROPERTIES
-    IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${arrow_dir}/include)
+    IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_BINARY_DIR}/pyarrow)
 endforeach()
 
 python_package_dir(openvino openvino_dir)
 file(GLOB location ${openvino_dir}/libs/libopenvino.so.*)
 add_library(wheel::openvino SHARED IMPORTED)
 set_target_properties(wheel::openvino PROPERTIES
-  IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${openvino_dir}/include)
+  IMPORTED_LOCATION ${location} INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_BINARY_DIR}/openvino)

@@ -1,6 +1,13 @@
 #!/usr/bin/env bash
-# Puts the servers that the tests start into build/services, unless they are on PATH.
+# Puts the servers that the tests start into build/, unless they are on PATH.
 set -euo pipefail
+
+if [ ! -d build/kafka ]; then
+  echo "Installing Kafka with Maven into build/kafka"
+  mvn --quiet --batch-mode --file scripts/kafka.xml -DoutputDirectory="$PWD/build/kafka.partial" \
+    org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+  mv build/kafka.partial build/kafka
+fi
 
 missing=()
 for service in weed:seaweedfs consul:consul; do

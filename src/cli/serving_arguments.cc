@@ -8,7 +8,7 @@ constexpr const char* kRegistryHelp = "A folder, an s3:// URL or consul://host:p
 
 void add_home(CLI::App& parser, RegistryCommand& command) {
   add(parser, "--home", command.home, "DIR",
-      "Holds the default registry (default: $TIDEMILL_HOME, or .tidemill)");
+      "Holds the default registry and features (default: $TIDEMILL_HOME, or .tidemill)");
 }
 
 void add_registry(CLI::App& parser, RegistryCommand& command) {
@@ -99,6 +99,9 @@ void add_serve(CLI::App& app) {
   add_server_options(parser, o);
   add(parser, "--token-file", command.token_file, "FILE",
       "Holds the token that clients must send (default: $TIDEMILL_TOKEN, if set)");
+  add(parser, "--online", o.online, "URL",
+      "The online feature store (default: $TIDEMILL_ONLINE_STORE, or the home's)");
+  add(parser, "--project", o.project, "NAME", "Of the feature sets (default: default)");
   add(parser, "--log", o.log, "DIR", "Write features and scores to Parquet files here");
   add(parser, "--log-interval", o.log_interval, "SECONDS",
       "How long a row waits for its file (default: 10)");

@@ -1,4 +1,5 @@
 #include "cli/serving_commands.h"
+#include "base/environment.h"
 
 #include <nlohmann/json.hpp>
 
@@ -48,6 +49,10 @@ void VersionsCommand::run() const {
 void ServeCommand::run() const {
   serve::ServeOptions settings = options;
   settings.token = net::read_token(token_file, "TIDEMILL_TOKEN");
+  settings.home = home_folder(home);
+  if (options.online && options.online->find('@') != std::string::npos) {
+    fail("others can read a command line, so put the password in $TIDEMILL_REDIS_PASSWORD");
+  }
   if (model) settings.models.emplace_back("default", *model);
   for (const std::string& named : named_models) {
     const size_t equals = named.find('=');

@@ -99,10 +99,12 @@ CleanCounts& CleanCounts::operator+=(const CleanCounts& more) {
   return *this;
 }
 
-CleanPlan::CleanPlan(Snapshot& snapshot, const EventWindow& window, int64_t now, Progress& progress)
+CleanPlan::CleanPlan(Snapshot& snapshot, const EventWindow& window, int64_t now, int64_t through,
+                     Progress& progress)
     : window_(window),
       now_(now),
       cutoff_(window.duration ? now - *window.duration : INT64_MIN),
+      through_(through),
       steps_(stretches_of(snapshot.segments(), [](const Segment&) { return true; })),
       removed_(steps_.size()),
       summaries_(steps_.size()) {
@@ -125,6 +127,7 @@ void CleanPlan::sort_out(Snapshot& snapshot, Spill& sightings, Spill& histories,
                          Progress& progress) {
   const bool deduplicate = window_.duplicates != Duplicates::kKeep;
   const std::vector<Stretch> stretches = stretches_of(snapshot.segments(), [&](const Segment& s) {
+    if (s.range.last > through_) return s.range.first <= through_;
     if (s.property_events > 0 && window_.compress_properties) return true;
     if (s.latest > cutoff_) return deduplicate || s.earliest <= cutoff_;
     counts_.expired += s.count - s.property_events;
@@ -137,6 +140,7 @@ void CleanPlan::sort_out(Snapshot& snapshot, Spill& sightings, Spill& histories,
     int64_t expired = 0;
     std::string key;
     for (const Event& event : events.list) {
+      if (event.number > through_) break;
       if (has_expired(event)) {
         ++expired;
       } else if (event.changes_properties()) {

@@ -33,7 +33,9 @@ class CleanPlan {
     Events summaries;
   };
 
-  CleanPlan(Snapshot& snapshot, const EventWindow& window, int64_t now, Progress& progress);
+  // Events after the number `through` are left as they are.
+  CleanPlan(Snapshot& snapshot, const EventWindow& window, int64_t now, int64_t through,
+            Progress& progress);
 
   const CleanCounts& counts() const { return counts_; }
   // They cover the snapshot.
@@ -42,7 +44,7 @@ class CleanPlan {
   // Thread-safe.
   Changes changes(size_t step) const;
   bool has_expired(const Event& event) const {
-    return event.time <= cutoff_ && !event.changes_properties();
+    return event.time <= cutoff_ && !event.changes_properties() && event.number <= through_;
   }
 
  private:
@@ -54,6 +56,7 @@ class CleanPlan {
   EventWindow window_;
   int64_t now_;
   int64_t cutoff_;
+  int64_t through_;
   std::vector<Stretch> steps_;
   std::vector<int64_t> step_ends_;
   // By step.

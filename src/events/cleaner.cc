@@ -7,6 +7,7 @@
 #include "base/waves.h"
 #include "events/archive.h"
 #include "events/clean_plan.h"
+#include "events/holds.h"
 #include "events/id_index.h"
 
 namespace tidemill::events {
@@ -142,11 +143,20 @@ Json clean(Store& store, const Engine& engine, const CleanOptions& options, Prog
                          options.keep_archive.value_or(kSevenDays));
   }
   CleanCounts total;
+  int64_t held = 0;
   Json channels = Json::object();
   for (const auto& [channel, log] : logs_of(*writer, app_id(*writer, engine.app))) {
     progress.start("Planning");
     auto snapshot = std::make_unique<Snapshot>(store, LogName{engine.app, channel});
-    const CleanPlan plan(*snapshot, window, now, progress);
+    const Hold hold = earliest_hold(*writer, log);
+    const CleanPlan plan(*snapshot, window, now, hold.through, progress);
+    if (!plan.steps().empty() && plan.steps().back().range.last > hold.through) {
+      const int64_t count = plan.steps().back().range.last - hold.through;
+      progress.note(
+          fmt::format("The last {} events stay, until the feature set {} has copied them.", count,
+                      hold.holder));
+      held += count;
+    }
     const int64_t planned_log = snapshot->log_id();
     // Space that a snapshot can see cannot be used again.
     snapshot.reset();
@@ -167,6 +177,7 @@ Json clean(Store& store, const Engine& engine, const CleanOptions& options, Prog
       {"cutoff", window.duration ? Json(time_text(std::max(now - *window.duration, kEarliestTime)))
                                  : Json()}};
   report.update(report_of(total));
+  report["held"] = held;
   report["channels"] = channels;
   return report;
 }

@@ -32,6 +32,8 @@ constexpr std::array kTables = {
     " entities BYTEA NOT NULL, ids BYTEA NOT NULL, body BYTEA NOT NULL,"
     " PRIMARY KEY (log, last_number))",
     "CREATE INDEX tidemill_segments_by_version ON tidemill_segments (log, version)",
+    "CREATE TABLE tidemill_holds (log BIGINT NOT NULL REFERENCES tidemill_logs ON DELETE CASCADE,"
+    " holder TEXT NOT NULL, through BIGINT NOT NULL, PRIMARY KEY (log, holder))",
     "CREATE TABLE tidemill_cleans (app BIGINT NOT NULL REFERENCES tidemill_apps ON DELETE CASCADE,"
     " number BIGINT NOT NULL, made BIGINT NOT NULL, given_now BIGINT, keep BIGINT NOT NULL, "
     "compresses BIGINT NOT NULL,"

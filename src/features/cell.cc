@@ -111,11 +111,19 @@ arrow::Status append_item(arrow::ArrayBuilder& builder, const Cell& cell, Item i
 std::string Cell::shown() const {
   if (kind == Kind::kList) return "a list";
   if (kind == Kind::kBase64) return "bytes";
-  if (kind == Kind::kOther) return "an object";
+  if (kind == Kind::kObject) return "an object";
+  if (kind == Kind::kOther) return "of an unknown type";
+  if (kind == Kind::kTyped) return type == kTime ? time_text(integer / 1000) : type.name();
   return kind == Kind::kText ? quote(text) : printable(text);
 }
 
 bool convert(Cell& cell, ValueType type, bool from_text) {
+  if (cell.kind == Kind::kTyped) {
+    if (std::isnan(cell.real)) cell.kind = Kind::kNull;
+    return cell.type == type && (type.item != Item::kString || is_utf8(cell.text)) &&
+           std::ranges::all_of(cell.items,
+                               [&](Cell& each) { return convert(each, {type.item}, false); });
+  }
   if (!type.is_list || cell.is_null()) return convert_item(cell, type.item, from_text);
   return cell.kind == Kind::kList && std::ranges::all_of(cell.items, [&](Cell& each) {
            return convert_item(each, type.item, from_text);
@@ -131,18 +139,17 @@ RowBuilder::RowBuilder(const std::vector<Field>& fields)
 RowBuilder::~RowBuilder() = default;
 
 void RowBuilder::add(const std::vector<Cell>& cells) {
-  for (size_t i = 0; i < cells.size(); ++i) {
-    arrow::ArrayBuilder& column = *builder_->GetField(static_cast<int>(i));
-    const ValueType type = fields_[i].type;
-    if (!type.is_list || cells[i].is_null()) {
-      check(append_item(column, cells[i], type.item), "a row");
-      continue;
-    }
-    auto& lists = static_cast<arrow::ListBuilder&>(column);
-    check(lists.Append(), "a row");
-    for (const Cell& each : cells[i].items) {
-      check(append_item(*lists.value_builder(), each, type.item), "a row");
-    }
+  for (size_t i = 0; i < cells.size(); ++i) add_to(i, cells[i]);
+}
+
+void RowBuilder::add_to(size_t field, const Cell& cell) {
+  arrow::ArrayBuilder& column = *builder_->GetField(static_cast<int>(field));
+  const ValueType type = fields_[field].type;
+  if (!type.is_list || cell.is_null()) return check(append_item(column, cell, type.item), "a row");
+  auto& lists = static_cast<arrow::ListBuilder&>(column);
+  check(lists.Append(), "a row");
+  for (const Cell& each : cell.items) {
+    check(append_item(*lists.value_builder(), each, type.item), "a row");
   }
 }
 

@@ -16,7 +16,20 @@ namespace tidemill::features {
 
 // One value of a message, as it came and then as its field's type.
 struct Cell {
-  enum class Kind : uint8_t { kAbsent, kNull, kBool, kNumber, kText, kBase64, kList, kOther };
+  // One that is kTyped came with its `type`. The items of a kObject are its keys and values in
+  // turn.
+  enum class Kind : uint8_t {
+    kAbsent,
+    kNull,
+    kBool,
+    kNumber,
+    kText,
+    kBase64,
+    kList,
+    kObject,
+    kTyped,
+    kOther
+  };
 
   Kind kind = Kind::kAbsent;
   std::string text;
@@ -24,6 +37,11 @@ struct Cell {
   // convert() sets one of these, or else `text`.
   int64_t integer = 0;
   double real = 0;
+  ValueType type;
+
+  static Cell of(ValueType type, int64_t integer = 0, double real = 0) {
+    return {.kind = Kind::kTyped, .integer = integer, .real = real, .type = type};
+  }
 
   bool is_null() const { return kind <= Kind::kNull; }
   // For a message.
@@ -43,6 +61,7 @@ class RowBuilder {
   ~RowBuilder();
 
   void add(const std::vector<Cell>& cells);
+  void add_to(size_t field, const Cell& cell);
   std::shared_ptr<arrow::RecordBatch> finish();
 
  private:

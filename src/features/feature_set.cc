@@ -9,7 +9,10 @@
 namespace tidemill::features {
 namespace {
 
+using Kind = FeatureSet::Kind;
+
 constexpr int kFormat = 1;
+constexpr std::array<std::string_view, 4> kSources = {"", "kafka", "events", "properties"};
 constexpr size_t kMaxFields = 4096;
 
 std::vector<Field> fields_in(const Json& types, bool required) {
@@ -28,16 +31,16 @@ Json types_of(const std::vector<Field>& fields) {
 }
 
 void check_fields(const FeatureSet& set) {
-  if (set.entities.empty()) fail("it needs an entity");
-  if (set.features.empty()) fail("it needs a feature");
-  if (set.entities.size() + set.features.size() > kMaxFields) {
+  if (set.entities.empty() && set.kind != Kind::kDerived) fail("it needs an entity");
+  if (set.offered.empty()) fail("it needs a feature");
+  if (set.entities.size() + std::max(set.features.size(), set.offered.size()) > kMaxFields) {
     fail("it has over {} columns", kMaxFields);
   }
   for (const Field& entity : set.entities) {
     if (entity.type.is_list) fail("the entity {} cannot be a list", quote(entity.name));
   }
   // Delta's names ignore case.
-  std::set<std::string> taken = {kEventTime, kCreatedTime, kArrival, "feature_set"};
+  std::set<std::string> taken = {kEventTime, kCreatedTime, kArrival, kChanged, "feature_set"};
   for (const auto* fields : {&set.entities, &set.features, &set.retired}) {
     for (const Field& field : *fields) {
       if (!taken.insert(lower(field.name)).second) {
@@ -45,6 +48,89 @@ void check_fields(const FeatureSet& set) {
       }
     }
   }
+}
+
+Source source_in(const Json& json) {
+  const auto* const kind = std::ranges::find(kSources, json.at("kind").get<std::string>());
+  if (kind == kSources.end()) fail("there is no source of the kind {}", json.at("kind").dump());
+  Source source{static_cast<Source::Kind>(kind - kSources.begin())};
+  if (source.kind == Source::Kind::kKafka) {
+    source.servers = json.at("servers");
+    source.topic = json.at("topic");
+    // librdkafka would take a caret for the start of a pattern.
+    if (source.servers.empty() || source.topic.empty() || source.topic[0] == '^') {
+      fail("its source needs servers, and the name of a topic");
+    }
+    return source;
+  }
+  source.app = json.at("app");
+  source.channel = json.at("channel");
+  source.entity_type = json.at("entity_type");
+  source.event_names = json.at("event_names");
+  source.columns = json.at("columns");
+  return source;
+}
+
+Json source_json(const Source& source) {
+  const std::string_view kind = kSources.at(static_cast<size_t>(source.kind));
+  if (source.kind == Source::Kind::kNone) return {};
+  if (source.kind == Source::Kind::kKafka) {
+    return {{"kind", kind}, {"servers", source.servers}, {"topic", source.topic}};
+  }
+  return {{"kind", kind},
+          {"app", source.app},
+          {"channel", source.channel},
+          {"entity_type", source.entity_type},
+          {"event_names", source.event_names},
+          {"columns", source.columns}};
+}
+
+// Calls `add` with each feature's name and definition.
+template <class Add>
+void each_definition(const Json& definitions, Add add) {
+  for (const auto& [name, definition] : definitions.get_ref<const Json::object_t&>()) {
+    check_name("a feature", name);
+    try {
+      add(name, definition);
+    } catch (const Error& error) {
+      fail("{}: {}", name, error.what());
+    }
+  }
+}
+
+void read_offered(const Json& json, FeatureSet& set) {
+  std::vector<Field> fields = set.row_fields();
+  // The created time.
+  fields.pop_back();
+  if (set.kind == Kind::kDerived) {
+    for (const auto& [reference, type] : json.at("inputs").items()) {
+      const size_t colon = reference.find(':');
+      set.inputs.push_back(
+          {reference.substr(0, colon),
+           {reference.substr(colon + 1), ValueType::named(type.get<std::string>())}});
+      fields.push_back(set.inputs.back().column());
+    }
+    each_definition(json.at("derived"), [&](const std::string& name, const Json& tree) {
+      set.offered.push_back({name, set.derived.emplace_back(tree, fields).type()});
+      if (set.offered.back().type == kTime) fail("a feature cannot be a time");
+    });
+  } else if (set.kind == Kind::kWindows) {
+    each_definition(json.at("windows"), [&](const std::string& name, const Json& definition) {
+      set.windows.add(name, definition, fields);
+      set.offered.push_back(set.windows.list.back().field);
+    });
+  } else {
+    set.offered = set.features;
+  }
+  for (size_t i = 0; set.kind == Kind::kProperties && i < set.features.size(); ++i) {
+    set.windows.add_property(set.features[i], 1000 * set.max_age, fields);
+  }
+}
+
+// What the feature at this place means, beyond its type.
+std::string definition_of(const FeatureSet& set, size_t place) {
+  if (set.kind == Kind::kDerived) return set.derived[place].text();
+  return set.kind == Kind::kWindows ? set.windows.list[place].definition : "";
 }
 
 }  // namespace
@@ -77,6 +163,20 @@ FeatureSet FeatureSet::from_json(const Json& json) {
       set.created_column = table.at(kCreatedTime);
     }
     if (set.max_age < 0 || set.max_age > INT64_MAX / 4000) fail("max_age is out of range");
+    set.online = json.value("online", true);
+    if (const Json source = json.value("source", Json()); !source.is_null()) {
+      set.source = source_in(source);
+      if (!set.table.empty()) fail("it cannot have both a table and a source");
+    }
+    const bool of_properties = set.source.kind == Source::Kind::kProperties;
+    set.kind = json.contains("derived")   ? Kind::kDerived
+               : json.contains("windows") ? Kind::kWindows
+               : of_properties            ? Kind::kProperties
+                                          : Kind::kRows;
+    if (of_properties && (set.kind != Kind::kProperties || set.entities.size() != 1)) {
+      fail("properties are the source only of a FeatureSet with one entity");
+    }
+    read_offered(json, set);
     check_fields(set);
     return set;
   } catch (const std::exception& error) {
@@ -85,21 +185,41 @@ FeatureSet FeatureSet::from_json(const Json& json) {
 }
 
 Json FeatureSet::to_json() const {
-  return {{"format", kFormat},
-          {"project", project},
-          {"name", name},
-          {"entities", types_of(entities)},
-          {"features", types_of(features)},
-          {"retired", types_of(retired)},
-          {"max_age_ms", max_age},
-          {"labels", labels},
-          {"table", table.empty() ? Json()
-                                  : Json{{"path", table},
-                                         {kEventTime, event_column},
-                                         {kCreatedTime, created_column}}}};
+  Json json = {{"format", kFormat},
+               {"project", project},
+               {"name", name},
+               {"entities", types_of(entities)},
+               {"features", types_of(features)},
+               {"retired", types_of(retired)},
+               {"max_age_ms", max_age},
+               {"labels", labels},
+               {"online", online},
+               {"source", source_json(source)},
+               {"table", table.empty() ? Json()
+                                       : Json{{"path", table},
+                                              {kEventTime, event_column},
+                                              {kCreatedTime, created_column}}}};
+  if (kind == Kind::kDerived) json["inputs"] = Json::object();
+  for (const Input& input : inputs) {
+    json["inputs"][input.set + ":" + input.field.name] = input.field.type.name();
+  }
+  for (size_t i = 0; i < offered.size() && !definition_of(*this, i).empty(); ++i) {
+    json[kind == Kind::kDerived ? "derived" : "windows"][offered[i].name] =
+        Json::parse(definition_of(*this, i));
+  }
+  return json;
 }
 
 FeatureSet FeatureSet::following(const FeatureSet& old) const {
+  if (kind != old.kind) fail("{} is another kind of set; make one with another name", quote(name));
+  for (size_t i = 0; i < offered.size(); ++i) {
+    const auto had = std::ranges::find(old.offered, offered[i].name, &Field::name);
+    if (had != old.offered.end() &&
+        definition_of(*this, i) != definition_of(old, had - old.offered.begin())) {
+      fail("{}:{} cannot change, since models may rely on it; add a feature with another name",
+           name, offered[i].name);
+    }
+  }
   if (!std::ranges::is_permutation(entities, old.entities)) {
     fail("the entities of {} are {}, and cannot change; make a set with another name", quote(name),
          types_of(old.entities).dump());
@@ -124,6 +244,7 @@ FeatureSet FeatureSet::following(const FeatureSet& old) const {
 std::vector<Field> FeatureSet::row_fields() const {
   std::vector<Field> fields = entities;
   fields.insert(fields.end(), features.begin(), features.end());
+  if (kind == Kind::kProperties) fields.push_back({kChanged, {ValueType::Item::kString, true}});
   fields.push_back({kEventTime, kTime, true});
   fields.push_back({kCreatedTime, kTime});
   return fields;

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <set>
 #include <string>
 
 #include "base/progress.h"
-#include "features/feature_set.h"
-#include "io/location.h"
+#include "features/arrivals.h"
+#include "features/stream.h"
 #include "io/source.h"
 
+// Both write the valid rows to new files of one table, and the others to new files of another. The
+// report has `files` and `dead_letter_files` for the caller to commit.
 namespace tidemill::features {
 
 struct IngestOptions {
@@ -14,18 +17,17 @@ struct IngestOptions {
   std::string table;
   std::string dead_letters;
   std::string job;
-  // How far in the future a time may be, in milliseconds.
-  int64_t max_ahead = 86'400'000;
-  // The data is dead letters, whose payloads are tried again with their old arrival numbers.
-  bool replay = false;
+  int64_t max_ahead = kUsualMaxAhead;
+  // As Validator::Rules has them.
+  std::vector<std::string> neighbours;
 };
 
-std::shared_ptr<arrow::Schema> table_schema(const FeatureSet& set);
-std::shared_ptr<arrow::Schema> dead_letter_schema();
+// With `replay` the data is dead letters, which are tried again with their old arrival numbers.
+Json ingest(const FeatureSet& set, const io::Dataset& data, bool replay,
+            const IngestOptions& options, Progress& progress);
 
-// Writes the valid rows to new files of one table, and the others to new files of the other. The
-// report has `files` and `dead_letter_files` for the caller to commit.
-Json ingest(const FeatureSet& set, const io::Dataset& data, const IngestOptions& options,
-            Progress& progress);
+// Leaves out the messages up to each lane's mark, and those whose origins are `dead` already.
+Json ingest(const FeatureSet& set, const Messages& messages, const std::vector<int64_t>& marks,
+            const std::set<std::string>& dead, const IngestOptions& options);
 
 }  // namespace tidemill::features

@@ -88,20 +88,35 @@ Shelf::Deal by_key(int keys) {
   };
 }
 
-Join::Join(const std::shared_ptr<arrow::Schema>& history, int keys, int64_t max_age, bool as_known,
-           Shelf& found)
-    : keys_(keys),
-      max_age_(max_age > 0 ? 1000 * max_age : UINT64_MAX),
+Join::Join(const FeatureSet& set, const History& history, bool as_known, Shelf& found)
+    : windows_(history.windows()),
+      keys_(static_cast<int>(set.entities.size())),
+      max_age_(set.max_age > 0 ? 1000 * set.max_age : UINT64_MAX),
       as_known_(as_known),
-      nothing_(unwrap(arrow::Table::MakeEmpty(history), "history")),
+      nothing_(table_of({history.no_rows()})),
       found_(found) {}
 
 void Join::run(const Shelf& questions, const Shelf& history, size_t part) {
+  if (!windows_.list.empty()) {
+    run_windows(questions, history, part);
+    return;
+  }
   if (questions.bytes(part) > 2 * questions.limit() && history.bytes(part) > 2 * history.limit()) {
     run_by_time(questions, history, part);
     return;
   }
   questions.read(part, [&](const Table& some) { answer_all(some, nothing_, history, part); });
+}
+
+// A window needs all of its entity's events at once.
+void Join::run_windows(const Shelf& questions, const Shelf& history, size_t part) {
+  Table events = nothing_;
+  history.read(part, [&](const Table& more) { events = joined(events, more); });
+  questions.read(part, [&](const Table& some) {
+    found_.add(
+        with_column(answer_windows(windows_, *some, *events, keys_, as_known_, matches), "",
+                    expr::read_rows(some->columns().back(), 0, some->num_rows(), arrow::int64())));
+  });
 }
 
 // For a key with a large share of the rows, whose history each piece of questions would read anew.
@@ -159,8 +174,8 @@ void Join::answer_all(const Table& questions, Table candidates, const Shelf& his
   const Answers answers = answer(*questions, *candidates, keys_, max_age_);
   const expr::Values<uint32_t>& rows = as_known_ ? answers.known : answers.latest;
   for (size_t row = 0; row < rows.size(); ++row) {
-    matched += rows[row] != kNoRow ? 1 : 0;
-    hidden += rows[row] != answers.latest[row] ? 1 : 0;
+    matches.matched += rows[row] != kNoRow ? 1 : 0;
+    matches.hidden += rows[row] != answers.latest[row] ? 1 : 0;
   }
   const Rows features = one_batch(columns_of(*candidates, keys_ + 3, candidates->num_columns()));
   const expr::Column& numbers = questions->columns().back();

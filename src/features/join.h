@@ -1,6 +1,7 @@
 #pragma once
 
-#include "features/shelf.h"
+#include "features/history.h"
+#include "features/window_join.h"
 
 namespace tidemill::features {
 
@@ -13,21 +14,21 @@ Shelf::Deal by_key(int keys);
 // columns that answer() takes. After those, history has features, and questions their numbers.
 class Join {
  public:
-  // `found` gets the features of each question, and then its number. `max_age` is as a set's.
-  Join(const std::shared_ptr<arrow::Schema>& history, int keys, int64_t max_age, bool as_known,
-       Shelf& found);
+  // `found` gets the features of each question, and then its number.
+  Join(const FeatureSet& set, const History& history, bool as_known, Shelf& found);
 
   void run(const Shelf& questions, const Shelf& history, size_t part);
 
-  int64_t matched = 0;
-  int64_t hidden = 0;
+  Matches matches;
 
  private:
+  void run_windows(const Shelf& questions, const Shelf& history, size_t part);
   void run_by_time(const Shelf& questions, const Shelf& history, size_t part);
   void answer_all(const Table& questions, Table candidates, const Shelf& history, size_t part);
   // The rows that may still answer a question at `time` or later.
   Table outliving(const Table& history, int64_t time) const;
 
+  const Windows& windows_;
   int keys_;
   uint64_t max_age_;
   bool as_known_;

@@ -12,7 +12,6 @@
 #include "base/arrow_status.h"
 #include "base/text.h"
 #include "base/times.h"
-#include "base/units.h"
 #include "events/json_text.h"
 #include "io/json_rows.h"
 
@@ -26,12 +25,13 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   explicit Handler(const std::function<void(std::string_view, Cell&)>& each) : each_(each) {}
 
   // NOLINTBEGIN(readability-identifier-naming)
-  bool StartObject() { return open(Kind::kOther); }
+  bool StartObject() { return open(Kind::kObject); }
   bool StartArray() { return open(Kind::kList); }
   bool EndObject(size_t /*size*/) { return close(); }
   bool EndArray(size_t /*size*/) { return close(); }
   bool Key(const char* text, size_t size, bool /*copy*/) {
-    (open_.size() == 1 ? name_ : open_.back().text).assign(text, size);
+    if (open_.size() > 1) return add({Kind::kText, {text, size}});
+    name_.assign(text, size);
     return true;
   }
   bool Null() { return add({Kind::kNull}); }
@@ -54,13 +54,15 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   bool close() {
     Cell whole = std::move(open_.back());
     open_.pop_back();
-    if (whole.text == "base64" && whole.items.size() == 1 && whole.items[0].kind == Kind::kText) {
-      return add({Kind::kBase64, std::move(whole.items[0].text)});
+    if (whole.kind == Kind::kObject && whole.items.size() == 2 && whole.items[0].text == "base64" &&
+        whole.items[1].kind == Kind::kText) {
+      return add({Kind::kBase64, std::move(whole.items[1].text)});
     }
     return add(std::move(whole));
   }
 
-  bool add(Cell cell) {
+  bool add(Cell&& cell) {
+    if (++values_ > kMaxMessageValues) fail("it has over {} values", kMaxMessageValues);
     if (open_.size() == 1) each_(name_, cell);
     if (open_.size() > 1) open_.back().items.push_back(std::move(cell));
     return true;
@@ -68,7 +70,7 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
 
   const std::function<void(std::string_view, Cell&)>& each_;
   std::string name_;
-  // An object has its latest key as its text.
+  size_t values_ = 0;
   std::vector<Cell> open_;
 };
 
@@ -107,7 +109,6 @@ void append_microseconds(std::string& text, __int128_t time) {
 }  // namespace
 
 void read_message(std::string_view text, const std::function<void(std::string_view, Cell&)>& each) {
-  if (text.size() > kMaxMessageBytes) fail("it is over {}", format_size(kMaxMessageBytes));
   if (!trim(text).starts_with('{')) fail("it is not a JSON object");
   Handler handler(each);
   rapidjson::MemoryStream stream(text.data(), text.size());
@@ -116,6 +117,25 @@ void read_message(std::string_view text, const std::function<void(std::string_vi
          rapidjson::GetParseError_En(result.Code()));
   }
   if (!trim(text.substr(stream.Tell())).empty()) fail("more follows the JSON object");
+}
+
+void append_json_value(std::string& text, const Cell& value) {
+  const bool is_object = value.kind == Kind::kObject;
+  if (is_object || value.kind == Kind::kList) {
+    text += is_object ? '{' : '[';
+    for (size_t i = 0; i < value.items.size(); ++i) {
+      if (i > 0) text += is_object && i % 2 == 1 ? ':' : ',';
+      append_json_value(text, value.items[i]);
+    }
+    text += is_object ? '}' : ']';
+  } else if (value.kind == Kind::kBase64) {
+    events::append_quoted(text += R"({"base64":)", value.text);
+    text += '}';
+  } else if (value.kind == Kind::kText) {
+    events::append_quoted(text, value.text);
+  } else {
+    text += value.is_null() ? "null" : value.text;
+  }
 }
 
 void append_json_value(std::string& text, const arrow::Array& values, int64_t row) {

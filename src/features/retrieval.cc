@@ -2,6 +2,7 @@
 
 #include <arrow/array.h>
 #include <arrow/table.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include <atomic>
 #include <nlohmann/json.hpp>
@@ -29,74 +30,6 @@ std::span<const int64_t> row_numbers(const arrow::RecordBatch& rows) {
           static_cast<size_t>(rows.num_rows())};
 }
 
-Rows valid_rows(const Validator& validator, const io::Batch& batch) {
-  Checked checked = validator.check(batch);
-  if (!checked.rejected.empty()) {
-    throw RowError(checked.rejected[0].row, checked.rejected[0].problem);
-  }
-  return checked.rows;
-}
-
-// Views would take all of their text along into each part.
-Rows without_views(Rows rows, bool empty_is_null) {
-  for (int i = 0; i < rows->num_columns(); ++i) {
-    const arrow::Type::type id = rows->column(i)->type_id();
-    if (!arrow::is_binary_view_like(id)) continue;
-    const auto type = id == arrow::Type::STRING_VIEW ? arrow::large_utf8() : arrow::large_binary();
-    arrow::Datum values = expr::convert(rows->column(i), type);
-    if (empty_is_null) {
-      const arrow::Datum is_empty = expr::call("equal", {values, arrow::Datum(std::string())});
-      values = expr::call("if_else", {is_empty, arrow::MakeNullScalar(type), values});
-    }
-    rows = unwrap(rows->SetColumn(i, rows->schema()->field(i)->WithType(type), values.make_array()),
-                  "a column");
-  }
-  return rows;
-}
-
-// In the order that answer() takes them, and then the features.
-std::vector<Field> history_fields(const Wanted& wanted) {
-  std::vector<Field> fields = wanted.set.entities;
-  for (Field& key : fields) key.required = false;
-  fields.push_back({wanted.set.event_column, kTime});
-  fields.push_back({wanted.set.created_column, kTime});
-  fields.push_back({kArrival, {ValueType::Item::kInt64}});
-  for (const auto& [feature, column] : wanted.columns) {
-    const auto found = std::ranges::find(wanted.set.features, feature, &Field::name);
-    if (found == wanted.set.features.end()) {
-      fail("{} has no feature {}; it has: {}", quote(wanted.set.name), quote(feature),
-           list_names(schema_of(wanted.set.features)->field_names()));
-    }
-    fields.push_back(*found);
-  }
-  return fields;
-}
-
-void read_history(const Wanted& wanted, const io::Dataset& data, Shelf& history,
-                  Progress& progress) {
-  const Validator validator({history_fields(wanted)});
-  const std::vector<std::string> names = validator.schema()->field_names();
-  io::ReadOptions options = validator.read_options();
-  options.wanted = [&](std::string_view name) { return contains_ignoring_case(names, name); };
-  std::atomic<uint64_t> rows = 0;
-  io::scan(
-      *data.open(options), available_cores(),
-      [&](int /*worker*/, const io::Batch& batch, io::Turn& turn) {
-        const size_t keys = wanted.set.entities.size();
-        for (size_t i = 0; i < names.size() && batch.origin->cells != io::Origin::Cells::kJsonLines;
-             ++i) {
-          const bool optional = i == keys + 1
-                                    ? names[i] == kCreatedTime
-                                    : i == keys + 2 || (i > keys && wanted.may_lack_features);
-          if (!optional) batch.column(names[i]);
-        }
-        const Rows valid = valid_rows(validator, batch);
-        turn.in_order([&] { history.add(valid); });
-        rows += batch.size();
-      },
-      [&](std::optional<double> fraction) { progress.update(rows, fraction, ""); });
-}
-
 // The rows with the numbers from `first` on, in order.
 Rows numbered_rows(const Shelf& shelf, size_t piece, int64_t first, int64_t count) {
   if (!shelf.has_spilled()) return one_batch(shelf.held()->Slice(first, count));
@@ -122,8 +55,11 @@ Rows numbered_rows(const Shelf& shelf, size_t piece, int64_t first, int64_t coun
 }  // namespace
 
 Retrieval::Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::Schema>& if_empty,
-                     RetrievalOptions options, Progress& progress)
-    : options_(std::move(options)), source_(entities.name) {
+                     Plan plan, RetrievalOptions options, Progress& progress)
+    : plan_(std::move(plan)),
+      options_(std::move(options)),
+      source_(entities.name),
+      found_(plan_.parts.size()) {
   const uint64_t memory = options_.max_memory > 0 ? options_.max_memory : available_memory() / 2;
   if (memory < kLeastMemory) fail("max_memory must be 100MB or more");
   // Entities, results, questions and history are held at once, and each may be copied.
@@ -143,7 +79,7 @@ Retrieval::Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::S
         alone.rows = arrow::RecordBatch::Make(
             arrow::schema({arrow::field(options_.time, batch.column(options_.time)->type())}),
             batch.size(), {batch.column(options_.time)});
-        const expr::Array asked = valid_rows(times, alone)->column(0);
+        const expr::Array asked = times.all(alone)->column(0);
         const Rows rows = without_views(batch.rows, from_text);
         turn.in_order([&] {
           if (!schema_) schema_ = rows->schema()->RemoveMetadata();
@@ -170,6 +106,24 @@ Retrieval::Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::S
   if (!schema_ && !if_empty) fail("{} has no rows", source_);
   if (!schema_) schema_ = if_empty->RemoveMetadata();
   entity_columns_ = schema_->num_fields();
+  add_outputs();
+  for (size_t part = 0; rows_ > 0 && part < plan_.parts.size(); ++part) {
+    needed(plan_.parts[part], entity_piece(0)->Slice(0, 1));
+  }
+}
+
+void Retrieval::add_outputs() {
+  arrow::FieldVector fields = schema_->fields();
+  for (const Plan::Output& output : plan_.outputs) {
+    if (!schema_->GetAllFieldIndices(output.name).empty()) {
+      fail("two columns would be named {}; use full_feature_names, or rename one",
+           quote(output.name));
+    }
+    fields.push_back(
+        arrow::field(output.name, plan_.field(output.place).type.arrow(),
+                     arrow::key_value_metadata({io::kFeatureNote}, {plan_.note_of(output)})));
+  }
+  schema_ = arrow::schema(std::move(fields));
 }
 
 Shelf::Deal Retrieval::by_piece() const {
@@ -187,79 +141,93 @@ Rows Retrieval::entity_piece(size_t number) const {
   return numbered_rows(*entities_, number, static_cast<int64_t>(number) * piece_rows_, piece_rows_);
 }
 
-void Retrieval::add_questions(const Wanted& wanted, Shelf& questions) const {
-  std::vector<Field> keys = wanted.set.entities;
-  for (Field& key : keys) key.required = false;
-  const Validator validator({keys});
+Rows Retrieval::needed(const Plan::Part& part, const Rows& entities) const {
   const auto origin = std::make_shared<io::Origin>(
       io::Origin{.name = source_,
                  .columns = schema_->field_names(),
                  .cells = keys_are_text_ ? io::Origin::Cells::kText : io::Origin::Cells::kTyped});
   origin->columns.resize(entity_columns_);
-  in_waves(pieces(), [&](size_t number) {
-    const Rows rows = entity_piece(number);
-    const io::Batch all{columns_of(*rows, 0, entity_columns_), origin};
-    io::Batch own{columns_of(*rows, 0, 0), origin};
-    for (const Field& key : keys) own.rows = with_column(own.rows, key.name, all.column(key.name));
-    const Checked checked = validator.check(own);
-    for (const Rejected& each : checked.rejected) {
-      fail("{}, row {}: {}", source_, row_numbers(*rows)[each.row] + 1, each.problem);
-    }
-    return [&questions,
-            asked = with_column(with_column(checked.rows, "", rows->column(entity_columns_)), "",
-                                rows->columns().back())] { questions.add(asked); };
-  });
+  const io::Batch all{columns_of(*entities, 0, entity_columns_), origin};
+  io::Batch own{columns_of(*entities, 0, 0), origin};
+  if (part.needs.empty()) return own.rows;
+  for (const Field& field : part.needs) {
+    own.rows = with_column(own.rows, field.name, all.column(field.name));
+  }
+  const Checked checked = Validator({part.needs}).check(own);
+  for (const Rejected& each : checked.rejected) {
+    fail("{}, row {}: {}", source_, row_numbers(*entities)[each.row] + 1, each.problem);
+  }
+  return checked.rows;
 }
 
-Json Retrieval::join(const Wanted& wanted, const io::Dataset* data, Progress& progress) {
-  const int keys = static_cast<int>(wanted.set.entities.size());
-  const std::vector<Field> fields = history_fields(wanted);
-  for (size_t i = 0; i < wanted.columns.size(); ++i) {
-    const std::string& name = wanted.columns[i].second;
-    if (!schema_->GetAllFieldIndices(name).empty()) {
-      fail("two columns would be named {}; use full_feature_names, or rename one", quote(name));
-    }
-    schema_ = unwrap(schema_->AddField(schema_->num_fields(),
-                                       arrow::field(name, fields[keys + 3 + i].type.arrow())),
-                     name);
+Json Retrieval::join(size_t part, const io::Dataset* data, bool is_delta, Progress& progress) {
+  const Plan::Part& wanted = plan_.parts.at(part);
+  const FeatureSet& set = *wanted.set;
+  Shelf questions(kKeyParts, budget_, by_key(static_cast<int>(set.entities.size())));
+  Shelf history(kKeyParts, budget_, by_key(static_cast<int>(set.entities.size())));
+  in_waves(pieces(), [&](size_t number) {
+    const Rows rows = entity_piece(number);
+    const Rows timed = with_column(needed(wanted, rows), "", rows->column(entity_columns_));
+    return [&questions, asked = with_column(timed, "", rows->columns().back())] {
+      questions.add(asked);
+    };
+  });
+  progress.start("Reading " + set.name);
+  const History stored(set, wanted.features);
+  if (data != nullptr && rows_ > 0) {
+    stored.scan(*data, is_delta, progress, [&](const Rows& rows, io::Turn& turn) {
+      turn.in_order([&] { history.add(rows); });
+    });
   }
-  Shelf questions(kKeyParts, budget_, by_key(keys));
-  Shelf history(kKeyParts, budget_, by_key(keys));
-  add_questions(wanted, questions);
-  progress.start("Reading " + wanted.set.name);
-  if (data != nullptr && rows_ > 0) read_history(wanted, *data, history, progress);
 
-  Shelf& found = *found_.emplace_back(std::make_unique<Shelf>(
-      kRowParts, budget_ / static_cast<int64_t>(options_.feature_sets), by_piece()));
+  found_[part] = std::make_unique<Shelf>(kRowParts, budget_ / std::ssize(found_), by_piece());
+  Shelf& found = *found_[part];
   const bool in_parts = questions.has_spilled() || history.has_spilled();
   if (in_parts) {
     for (Shelf* const shelf : {&questions, &history, &found}) shelf->spill();
   }
-  progress.start("Joining " + wanted.set.name);
-  Join join(schema_of(fields), keys, wanted.set.max_age, options_.as_known, found);
-  for (size_t part = 0; part < (in_parts ? kKeyParts : 1); ++part) {
-    join.run(questions, history, part);
-    progress.update(join.matched, static_cast<double>(part + 1) / kKeyParts, "");
+  progress.start("Joining " + set.name);
+  Join join(set, stored, options_.as_known, found);
+  for (size_t keys = 0; keys < (in_parts ? kKeyParts : 1); ++keys) {
+    join.run(questions, history, keys);
+    progress.update(join.matches.matched, static_cast<double>(keys + 1) / kKeyParts, "");
   }
   if (found.has_spilled()) found.spill();
   progress.clear();
-  if (join.matched == 0 && join.hidden > 0) {
+  if (join.matches.matched == 0 && join.matches.hidden > 0) {
     fail(
         "every row of {} that matches was created after its entity row's time; if they should "
         "count anyway, use as_known=False (--no-as-known)",
-        quote(wanted.set.name));
+        quote(set.name));
   }
-  return {{"matched", join.matched}, {"hidden", join.hidden}};
+  return {{"matched", join.matches.matched}, {"hidden", join.matches.hidden}};
 }
 
 Rows Retrieval::piece(size_t number) const {
   const Rows entities = entity_piece(number);
+  std::vector<arrow::ArrayVector> features(found_.size());
+  for (size_t part = 0; part < found_.size(); ++part) {
+    if (!found_[part]) continue;
+    features[part] =
+        numbered_rows(*found_[part], number, row_numbers(*entities)[0], entities->num_rows())
+            ->columns();
+  }
+  for (size_t part = 0; part < found_.size(); ++part) {
+    const Plan::Part& wanted = plan_.parts[part];
+    if (wanted.set->kind != FeatureSet::Kind::kDerived) continue;
+    Rows known =
+        with_column(needed(wanted, entities), kEventTime, entities->column(entity_columns_));
+    for (const auto& [field, place] : wanted.inputs) {
+      known = with_column(known, field.name, features[place.part].at(place.slot));
+    }
+    for (const size_t feature : wanted.features) {
+      features[part].push_back(wanted.set->derived[feature].evaluate(known));
+    }
+  }
   arrow::ArrayVector columns = entities->columns();
   columns.resize(entity_columns_);
-  for (const auto& shelf : found_) {
-    const Rows features =
-        numbered_rows(*shelf, number, row_numbers(*entities)[0], entities->num_rows());
-    columns.insert(columns.end(), features->columns().begin(), features->columns().end() - 1);
+  for (const Plan::Output& output : plan_.outputs) {
+    columns.push_back(features[output.place.part].at(output.place.slot));
   }
   return arrow::RecordBatch::Make(schema_, entities->num_rows(), std::move(columns));
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "features/feature_set.h"
+#include "features/plan.h"
 #include "features/shelf.h"
 #include "io/source.h"
 
@@ -18,16 +18,6 @@ struct RetrievalOptions {
   bool as_known = true;
   // In bytes. 0 for half of what there is.
   uint64_t max_memory = 0;
-  size_t feature_sets = 1;
-};
-
-// What is wanted of one feature set.
-struct Wanted {
-  FeatureSet set;
-  // Each feature, and the name of its column in the result.
-  std::vector<std::pair<std::string, std::string>> columns;
-  // A file may lack features that were added after it was written.
-  bool may_lack_features = true;
 };
 
 // Entity rows, and the features that they had at their times. What does not fit the memory limit
@@ -35,13 +25,14 @@ struct Wanted {
 class Retrieval {
  public:
   // `if_empty` gives the columns if there are no rows. It may be null.
-  Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::Schema>& if_empty,
+  Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::Schema>& if_empty, Plan plan,
             RetrievalOptions options, Progress& progress);
 
   // Of the entity rows, in microseconds.
   std::optional<std::pair<int64_t, int64_t>> time_range() const;
-  // `history` is null if there is none. Returns the counts `matched` and `hidden`.
-  Json join(const Wanted& wanted, const io::Dataset* history, Progress& progress);
+  // For each part of the plan that is not derived. `history` is null if there is none. Returns the
+  // counts `matched` and `hidden`.
+  Json join(size_t part, const io::Dataset* history, bool is_delta, Progress& progress);
 
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
   int64_t rows() const { return rows_; }
@@ -51,9 +42,12 @@ class Retrieval {
 
  private:
   Rows entity_piece(size_t number) const;
-  void add_questions(const Wanted& wanted, Shelf& questions) const;
+  void add_outputs();
+  // What the part needs of a piece of entity rows, in its own types.
+  Rows needed(const Plan::Part& part, const Rows& entities) const;
   Shelf::Deal by_piece() const;
 
+  Plan plan_;
   RetrievalOptions options_;
   // For each shelf.
   int64_t budget_;
@@ -67,6 +61,7 @@ class Retrieval {
   std::shared_ptr<arrow::Schema> schema_;
   // Each row has its number last, and entity rows have their time before that.
   std::unique_ptr<Shelf> entities_;
+  // By part.
   std::vector<std::unique_ptr<Shelf>> found_;
 };
 

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "base/arrow_status.h"
+#include "expr/kernels.h"
 #include "expr/take.h"
 #include "expr/tasks.h"
 
@@ -99,6 +100,22 @@ int64_t working_bytes(const arrow::RecordBatch& rows) {
 
 Rows with_column(const Rows& rows, const std::string& name, const expr::Array& values) {
   return unwrap(rows->AddColumn(rows->num_columns(), name, values), name);
+}
+
+Rows without_views(Rows rows, bool empty_is_null) {
+  for (int i = 0; i < rows->num_columns(); ++i) {
+    const arrow::Type::type id = rows->column(i)->type_id();
+    if (!arrow::is_binary_view_like(id)) continue;
+    const auto type = id == arrow::Type::STRING_VIEW ? arrow::large_utf8() : arrow::large_binary();
+    arrow::Datum values = expr::convert(rows->column(i), type);
+    if (empty_is_null) {
+      const arrow::Datum is_empty = expr::call("equal", {values, arrow::Datum(std::string())});
+      values = expr::call("if_else", {is_empty, arrow::MakeNullScalar(type), values});
+    }
+    rows = unwrap(rows->SetColumn(i, rows->schema()->field(i)->WithType(type), values.make_array()),
+                  "a column");
+  }
+  return rows;
 }
 
 Table table_of(const std::vector<Rows>& batches) {

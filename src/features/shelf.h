@@ -65,6 +65,9 @@ auto columns_of(const Columns& rows, int first, int end) {
   return unwrap(rows.SelectColumns(chosen), "columns");
 }
 
+// Views would take all of their text along into each part.
+Rows without_views(Rows rows, bool empty_is_null);
+
 Table table_of(const std::vector<Rows>& batches);
 Rows one_batch(const Table& table);
 // kNoRow gives nulls.

@@ -8,9 +8,11 @@
 #include "base/arrow_status.h"
 #include "base/text.h"
 #include "base/times.h"
+#include "base/units.h"
 #include "events/json_text.h"
 #include "expr/arrays.h"
 #include "expr/kernels.h"
+#include "features/feature_row.h"
 #include "features/json_message.h"
 
 namespace tidemill::features {
@@ -141,13 +143,13 @@ io::ReadOptions Validator::read_options() const {
 
 Checked Validator::check(const io::Batch& batch) const {
   const Cells cells = batch.origin->cells;
-  if (cells == Cells::kJsonLines) return check_messages(*batch.rows->column(0), false);
+  if (cells == Cells::kJsonLines) return check_column(*batch.rows->column(0), false);
   for (const Field& field : rules_.fields) {
     if (field.required) batch.column(field.name);
   }
   Checked checked{cells == Cells::kTyped ? convert_whole(batch) : nullptr};
   if (!checked.rows) {
-    return check_messages(*as_messages(batch, rules_.fields), cells == Cells::kText);
+    return check_column(*as_messages(batch, rules_.fields), cells == Cells::kText);
   }
   const std::vector<std::string> known = schema_->field_names();
   for (const std::string& name : batch.names()) {
@@ -173,16 +175,35 @@ std::shared_ptr<arrow::RecordBatch> Validator::convert_whole(const io::Batch& ba
   return arrow::RecordBatch::Make(schema_, batch.size(), std::move(columns));
 }
 
-Checked Validator::check_messages(const arrow::Array& messages, bool from_text) const {
+std::shared_ptr<arrow::RecordBatch> Validator::all(const io::Batch& batch) const {
+  const Checked checked = check(batch);
+  if (!checked.rejected.empty()) {
+    throw RowError(checked.rejected[0].row, checked.rejected[0].problem);
+  }
+  return checked.rows;
+}
+
+Checked Validator::check_column(const arrow::Array& messages, bool from_text) const {
+  std::vector<std::string_view> views(messages.length());
+  for (int64_t row = 0; row < messages.length(); ++row) {
+    views[row] = static_cast<const arrow::BinaryArray&>(messages).GetView(row);
+  }
+  return check_messages(views, from_text);
+}
+
+Checked Validator::check_messages(std::span<const std::string_view> messages,
+                                  bool from_text) const {
   RowBuilder rows(rules_.fields);
   Checked checked;
-  std::vector<Cell> cells;
-  for (int64_t row = 0; row < messages.length(); ++row) {
-    const std::string_view message = static_cast<const arrow::BinaryArray&>(messages).GetView(row);
+  std::vector<Cell> cells(rules_.fields.size());
+  for (int64_t row = 0; row < std::ssize(messages); ++row) {
     try {
-      read(message, from_text, cells, checked.unknown);
+      if (!read(messages[row], from_text, cells, checked.unknown)) {
+        checked.rejected.push_back({row});
+        continue;
+      }
     } catch (const Error& error) {
-      checked.rejected.push_back({row, std::string(message), error.what()});
+      checked.rejected.push_back({row, std::string(messages[row]), error.what()});
       continue;
     }
     rows.add(cells);
@@ -191,23 +212,36 @@ Checked Validator::check_messages(const arrow::Array& messages, bool from_text) 
   return checked;
 }
 
-void Validator::read(std::string_view message, bool from_text, std::vector<Cell>& cells,
+bool Validator::read(std::string_view message, bool from_text, std::vector<Cell>& cells,
                      std::map<std::string, int64_t>& unknown) const {
-  cells.assign(rules_.fields.size(), {});
-  read_message(message, [&](std::string_view name, Cell& value) {
-    const auto place = places_.find(name);
-    if (place == places_.end()) {
-      if (name == "feature_set" && !rules_.set.empty()) {
-        check_set(value);
-      } else if (unknown.size() < kMostUnknown || unknown.contains(printable(name))) {
-        ++unknown[printable(name)];
+  if (message.size() > kMaxMessageBytes) fail("it is over {}", format_size(kMaxMessageBytes));
+  for (Cell& cell : cells) cell.kind = Cell::Kind::kAbsent;
+  Cell named;
+  std::vector<std::string> strangers;
+  size_t next = 0;
+  const auto each = [&](std::string_view name, Cell& value) {
+    // Messages mostly have the fields in their order.
+    if (next == cells.size() || rules_.fields[next].name != name) {
+      const auto place = places_.find(name);
+      if (place == places_.end()) {
+        if (name == "feature_set" && !rules_.set.empty()) {
+          named = std::move(value);
+        } else if (strangers.size() < kMostUnknown) {
+          strangers.push_back(printable(name));
+        }
+        return;
       }
-      return;
+      next = place->second;
     }
-    Cell& cell = cells[place->second];
+    Cell& cell = cells[next++];
     if (cell.kind != Cell::Kind::kAbsent && cell != value) fail("{} is given two values", name);
     cell = std::move(value);
-  });
+  };
+  (may_be_feature_row(message) ? read_feature_row : read_message)(message, std::cref(each));
+  if (!is_own(named)) return false;
+  for (const std::string& name : strangers) {
+    if (unknown.size() < kMostUnknown || unknown.contains(name)) ++unknown[name];
+  }
   for (size_t i = 0; i < cells.size(); ++i) {
     const Field& field = rules_.fields[i];
     if (!convert(cells[i], field.type, from_text)) {
@@ -220,14 +254,19 @@ void Validator::read(std::string_view message, bool from_text, std::vector<Cell>
       fail("{} is too far in the future: {}", field.name, cells[i].shown());
     }
   }
+  return true;
 }
 
 // "project/name:version", of which only the name is needed.
-void Validator::check_set(const Cell& named) const {
-  const std::string name = named.text.substr(0, named.text.find(':'));
-  if (!named.is_null() && name != rules_.set && name != rules_.project + "/" + rules_.set) {
+bool Validator::is_own(const Cell& named) const {
+  if (named.is_null()) return true;
+  std::string name = named.text.substr(0, named.text.find(':'));
+  if (name.find('/') == std::string::npos) name.insert(0, rules_.project + "/");
+  if (name == rules_.project + "/" + rules_.set) return true;
+  if (std::ranges::count(rules_.neighbours, name) == 0) {
     fail("it is for the feature set {}", named.shown());
   }
+  return false;
 }
 
 }  // namespace tidemill::features

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Rejected {
   int64_t row = 0;
   // JSON, unless it came as something else.
   std::string payload;
+  // Empty if it is for one of the neighbours.
   std::string problem;
 };
 
@@ -38,6 +40,8 @@ class Validator {
     std::string set;
     // No time may be later.
     int64_t latest = INT64_MAX;
+    // Other sets on the same topic, as project/name.
+    std::vector<std::string> neighbours;
   };
 
   explicit Validator(Rules rules);
@@ -45,16 +49,20 @@ class Validator {
   // How a source should be opened for this.
   io::ReadOptions read_options() const;
   Checked check(const io::Batch& batch) const;
-  // `messages` is of binary.
-  Checked check_messages(const arrow::Array& messages, bool from_text) const;
+  // Throws RowError unless every row is valid.
+  std::shared_ptr<arrow::RecordBatch> all(const io::Batch& batch) const;
+  // Each is a JSON object or a FeatureRow.
+  Checked check_messages(std::span<const std::string_view> messages, bool from_text) const;
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
 
  private:
   std::shared_ptr<arrow::RecordBatch> convert_whole(const io::Batch& batch) const;
-  // Throws Error for a message that is not valid.
-  void read(std::string_view message, bool from_text, std::vector<Cell>& cells,
+  // `messages` is of binary.
+  Checked check_column(const arrow::Array& messages, bool from_text) const;
+  // Throws Error for a message that is not valid. Returns false if it is for a neighbour.
+  bool read(std::string_view message, bool from_text, std::vector<Cell>& cells,
             std::map<std::string, int64_t>& unknown) const;
-  void check_set(const Cell& named) const;
+  bool is_own(const Cell& named) const;
 
   Rules rules_;
   std::shared_ptr<arrow::Schema> schema_;

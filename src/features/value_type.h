@@ -21,6 +21,7 @@ struct ValueType {
   static ValueType named(std::string_view name);
   std::string name() const;
   std::shared_ptr<arrow::DataType> arrow() const;
+  bool is_real() const { return !is_list && (item == Item::kDouble || item == Item::kFloat); }
 
   bool operator==(const ValueType&) const = default;
 };

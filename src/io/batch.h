@@ -4,12 +4,16 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tidemill::io {
+
+// In the metadata of a column that came from the feature store: JSON that says how to look it up.
+constexpr const char* kFeatureNote = "tidemill.feature";
 
 // What the batches of one file or table share.
 struct Origin {
@@ -23,6 +27,8 @@ struct Origin {
   enum class Cells : uint8_t { kTyped, kText, kJsonLines };
   // Where they are text, an empty one is missing.
   Cells cells = Cells::kTyped;
+  // By column.
+  std::map<std::string, std::string> feature_notes;
 };
 
 // Consecutive rows, and where they came from.

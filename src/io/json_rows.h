@@ -42,6 +42,10 @@ class JsonRows : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonRows
   bool in_row() const { return !outer_names_.empty(); }
   // Whether a row from `first` on has the column, if only as null.
   bool has(size_t column, int64_t first = 0) const { return columns_[column].last_row >= first; }
+  // Whether each row has it. Only before cells().
+  bool all_have(size_t column) const {
+    return !columns_[column].has_gaps && columns_[column].last_row + 1 == count_;
+  }
   // The fields that rows from `first` on have, and that were passed over.
   std::vector<std::string> passed_over(int64_t first) const;
 

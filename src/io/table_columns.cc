@@ -3,6 +3,7 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/key_value_metadata.h>
 
 #include <algorithm>
 
@@ -35,6 +36,9 @@ void TableColumns::add(const std::shared_ptr<arrow::Field>& field, const Leaf& l
     return;
   }
   origin_->columns.push_back(field->name());
+  if (field->HasMetadata() && field->metadata()->Contains(kFeatureNote)) {
+    origin_->feature_notes[field->name()] = *field->metadata()->Get(kFeatureNote);
+  }
   if (options.wants(field->name())) {
     wanted.push_back(field);
     leaves_.push_back(leaf);

@@ -1,8 +1,10 @@
 #include "io/table_writer.h"
+#include "io/batch.h"
 
 #include <arrow/array/array_base.h>
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/writer.h>
 
 #include "base/arrow_status.h"
@@ -82,9 +84,15 @@ class ParquetWriter final : public TableWriter {
       if (arrow::is_primitive(field->type()->id())) builder.disable_dictionary(field->name());
     }
     const auto settings = builder.compression(arrow::Compression::SNAPPY)->build();
-    writer_ = unwrap(
-        parquet::arrow::FileWriter::Open(*schema_, arrow::default_memory_pool(), file_, settings),
-        name_);
+    parquet::ArrowWriterProperties::Builder of_arrow;
+    if (std::ranges::any_of(schema_->fields(), [](const auto& field) {
+          return field->HasMetadata() && field->metadata()->Contains(kFeatureNote);
+        })) {
+      of_arrow.store_schema();
+    }
+    writer_ = unwrap(parquet::arrow::FileWriter::Open(*schema_, arrow::default_memory_pool(), file_,
+                                                      settings, of_arrow.build()),
+                     name_);
   }
 
   std::string name_;

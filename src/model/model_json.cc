@@ -126,6 +126,9 @@ Json run_to_json(const Run& run) {
 Json history_to_json(const History& history) {
   Json json;
   members(history, Store{json});
+  for (const auto& [column, note] : history.layout.feature_notes) {
+    json["retrieved"][column] = note;
+  }
   Json& runs = json["runs"] = Json::array();
   for (const Run& run : history.runs) runs.push_back(stored_run(run));
   return json;
@@ -133,6 +136,7 @@ Json history_to_json(const History& history) {
 
 void history_from_json(const Json& json, size_t features, History& history) {
   members(history, Restore{json});
+  if (json.contains("retrieved")) json["retrieved"].get_to(history.layout.feature_notes);
   for (const Json& run : json.at("runs")) history.runs.push_back(restored_run(run, features));
 }
 

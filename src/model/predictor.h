@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -27,6 +28,8 @@ struct DataLayout {
   bool header = true;
   std::optional<char> delimiter;
   bool quoting = true;
+  // Of the columns that came from the feature store.
+  std::map<std::string, std::string> feature_notes;
 };
 
 // Settings that a continued run keeps unless it is given others.

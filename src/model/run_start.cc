@@ -61,7 +61,8 @@ NewData open_new_data(const io::Dataset& data, const TrainOptions& options,
                     .columns = origin.columns,
                     .header = read.header,
                     .delimiter = read.delimiter,
-                    .quoting = read.quoting};
+                    .quoting = read.quoting,
+                    .feature_notes = origin.feature_notes};
   if (read.header) refuse_row_as_header(origin, layout.label);
   if (!options.weight.value_or("").empty()) {
     layout.weight = resolve_column(origin, options.weight.value_or(""), read.header);
@@ -139,6 +140,7 @@ Start start_from(const io::Location& folder, const io::Dataset& data, const Trai
   layout.header = read.header;
   if (read.delimiter) layout.delimiter = read.delimiter;
   layout.quoting = read.quoting;
+  for (const auto& [column, note] : origin.feature_notes) layout.feature_notes[column] = note;
   return {loaded, std::move(source)};
 }
 

@@ -155,7 +155,7 @@ class HttpConnection final : public Connection, public Exchange {
 
   void offload(std::function<Reply(int thread)> work) override {
     if (loop_.site.slow_work_waiting >= kMaxSlowWork) {
-      reply(failure(503, "the server has too many large requests waiting; try again"));
+      reply(failure(503, "the server has too many requests waiting; try again"));
       return;
     }
     ++loop_.site.slow_work_waiting;

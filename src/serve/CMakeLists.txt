@@ -1,4 +1,4 @@
-tidemill_part(serve tidemill_registry tidemill_dense tidemill_events)
+tidemill_part(serve tidemill_registry tidemill_dense tidemill_features)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openapi.json)
 file(READ openapi.json description)

@@ -54,6 +54,9 @@ class RequestReader {
 
   int64_t size() const { return rows_.size(); }
   bool only_in_context(size_t column) const { return context_.has(column) && !rows_.has(column); }
+  bool has(size_t column) const { return context_.has(column) || rows_.has(column); }
+  // Only before columns().
+  bool all_have(size_t column) const { return context_.has(column) || rows_.all_have(column); }
   // A column that only the context has is that one row.
   // They are valid until clear(). Throws TooLarge if the rows would be given more than `most_bytes`
   // of the context's text.

@@ -49,8 +49,8 @@ void ScoringRoutes::answer(Task task, std::span<net::Exchange* const> exchanges)
     std::vector<net::Reply> replies;
     try {
       taken = 1;
-      replies =
-          catalog_.find(first.parameter())->answer(task, exchanges, first.thread(), kSmall, taken);
+      replies = catalog_.find(first.parameter())
+                    ->answer(task, exchanges, first.thread(), kSmall, nullptr, taken);
     } catch (const std::exception&) {
       if (taken == 1) replies = {first.failure()};
     }
@@ -69,7 +69,7 @@ void ScoringRoutes::answer_slowly(Task task, net::Exchange& exchange) {
   exchange.offload([this, task, &exchange](int thread) {
     size_t taken = 0;
     return catalog_.find(exchange.parameter())
-        ->answer(task, std::array{&exchange}, thread, kLimits, taken)
+        ->answer(task, std::array{&exchange}, thread, kLimits, &features_, taken)
         .front();
   });
 }

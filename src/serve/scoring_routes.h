@@ -8,10 +8,12 @@
 namespace tidemill::serve {
 
 // `score` and `rank`. Requests to score that arrive together are scored as one batch, which makes
-// none of them wait for more. Large requests go to the threads for slow work.
+// none of them wait for more. Large requests, and those that look features up, go to the threads
+// for slow work.
 class ScoringRoutes {
  public:
-  ScoringRoutes(const Catalog& catalog, int threads) : catalog_(catalog), waiting_(threads) {}
+  ScoringRoutes(const Catalog& catalog, FeatureSource& features, int threads)
+      : catalog_(catalog), features_(features), waiting_(threads) {}
 
   std::vector<net::Route> routes();
 
@@ -22,6 +24,7 @@ class ScoringRoutes {
   void answer_slowly(Task task, net::Exchange& exchange);
 
   const Catalog& catalog_;
+  FeatureSource& features_;
   // For each thread.
   std::vector<std::vector<net::Exchange*>> waiting_;
 };

@@ -12,6 +12,7 @@
 #include "model/export.h"
 #include "model/exported_model.h"
 #include "model/load.h"
+#include "serve/feature_routes.h"
 #include "serve/scoring_routes.h"
 #include "serve/status_routes.h"
 
@@ -69,6 +70,8 @@ void serve(const ServeOptions& options, const std::function<void(const model::Js
   }
   std::unique_ptr<registry::Store> store =
       options.registry ? registry::Store::open(*options.registry) : nullptr;
+  FeatureSource features(features::OnlineStore::open(options.online, options.home));
+  FeatureRoutes feast(features, options.home, options.project);
   net::Server server(options);
   std::unique_ptr<ScoreLog> log;
   if (options.log) {
@@ -86,9 +89,10 @@ void serve(const ServeOptions& options, const std::function<void(const model::Js
         Watcher::Settings{options.names, std::move(fixed), server.threads(), log.get()});
   }
 
-  ScoringRoutes scoring(catalog, server.threads());
+  ScoringRoutes scoring(catalog, features, server.threads());
   const StatusRoutes status{server, catalog, watcher.get(), log.get()};
   std::vector<net::Route> routes = scoring.routes();
+  std::ranges::copy(feast.routes(), std::back_inserter(routes));
   std::ranges::copy(status.routes(), std::back_inserter(routes));
   std::jthread announcer;
   server.run(std::move(routes), [&] {

@@ -19,6 +19,10 @@ struct ServeOptions : net::ServerOptions {
   std::vector<std::string> names;
   std::optional<std::string> log;
   double log_interval = 10;
+  // Of the feature store.
+  std::string home;
+  std::string project = "default";
+  std::optional<std::string> online;
 };
 
 // Serves until SIGTERM or SIGINT. `ready` is called from another thread, with the address and the

@@ -17,7 +17,8 @@ ServedModel::ServedModel(std::string name, std::string version,
       version_(std::move(version)),
       loaded_(utc_now()),
       model_(std::move(model)),
-      columns_(model_->columns()),
+      filler_(*model_),
+      columns_(filler_.columns()),
       logged_(std::make_shared<LoggedModel>(LoggedModel{name_, version_, columns_.names()})),
       log_(log) {
   for (int thread = 0; thread < threads; ++thread) workers_.emplace_back(columns_);
@@ -30,23 +31,32 @@ ServedModel::ServedModel(std::string name, std::string version,
 }
 
 std::vector<net::Reply> ServedModel::answer(Task task, std::span<net::Exchange* const> exchanges,
-                                            int thread, Limits limits, size_t& taken) {
+                                            int thread, Limits limits, FeatureSource* features,
+                                            size_t& taken) {
   constexpr int64_t kGoodBatch = 100;
   Worker& worker = workers_[thread];
   const int64_t most_rows = std::min<int64_t>(limits.rows, limits.values / columns_.names().size());
   std::vector<Request> requests;
   ScoredRows scored{logged_};
+  FeatureFiller::Filled filled;
   worker.reader.clear();
   try {
     taken = 0;
     do {
       requests.push_back(worker.reader.add(task, exchanges[taken++]->body(), most_rows));
-    } while (task == Task::kScore && taken < exchanges.size() && worker.reader.size() < kGoodBatch);
+    } while (task == Task::kScore && !filler_.has_features() && taken < exchanges.size() &&
+             worker.reader.size() < kGoodBatch);
+    const std::vector<size_t> missing = filler_.missing(worker.reader);
+    if (!missing.empty() && features == nullptr) throw TooLarge("it must wait for features");
     scored.columns = worker.reader.columns(limits.values * sizeof(ShortText));
+    if (!missing.empty()) {
+      filler_.fill(missing, scored.columns, worker.reader.size(), *features, filled);
+      scored.columns = filled.columns;
+    }
   } catch (const TooLarge& error) {
     throw net::HttpError(413, error.what());
-  } catch (const Error& error) {
-    throw net::HttpError(400, error.what());
+  } catch (const Error&) {
+    fail_request();
   }
   scored.scores = score(task, worker, scored.columns, limits.values);
 

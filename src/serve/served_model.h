@@ -10,6 +10,7 @@
 #include "model/scorer.h"
 #include "net/exchange.h"
 #include "net/metrics_text.h"
+#include "serve/feature_filler.h"
 #include "serve/request_reader.h"
 #include "serve/score_log.h"
 
@@ -33,9 +34,9 @@ class ServedModel {
 
   // Scores the first of `exchanges`, and as many after it as make a good batch. Returns their
   // replies, and `taken` says how many were read, also after a failure. Throws HttpError, with 413
-  // for a request past `limits`.
+  // for a request past `limits`, or one that needs `features` if that is null.
   std::vector<net::Reply> answer(Task task, std::span<net::Exchange* const> exchanges, int thread,
-                                 Limits limits, size_t& taken);
+                                 Limits limits, FeatureSource* features, size_t& taken);
 
   model::Json report() const;
   void add_metrics(net::MetricsText& metrics) const;
@@ -60,6 +61,7 @@ class ServedModel {
   std::string version_;
   std::string loaded_;
   std::shared_ptr<const model::Predictor> model_;
+  FeatureFiller filler_;
   Columns columns_;
   std::shared_ptr<const LoggedModel> logged_;
   ScoreLog* log_;

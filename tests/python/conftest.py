@@ -8,8 +8,18 @@ import pytest
 from backends import backend  # noqa: F401
 from clicks import make_clicks
 from event_stores import sqlite_store, store  # noqa: F401
+from feature_stores import features, online  # noqa: F401
 from servers import serve  # noqa: F401
-from services import consul, consul_agent, postgresql, s3, spark  # noqa: F401
+from services import (  # noqa: F401
+    certificates,
+    consul,
+    consul_agent,
+    kafka,
+    postgresql,
+    redis,
+    s3,
+    spark,
+)
 
 ROOT = Path(__file__).parents[2]
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -17,7 +16,9 @@ import botocore.config
 import botocore.exceptions
 import pytest
 import trustme
+from cryptography.hazmat.primitives import serialization
 
+from bench.brokers import KAFKA_JARS, Kafka, Redis, free_ports
 from bench.postgresql import postgresql_server, programs
 
 INSTALLED = Path(__file__).parents[2] / "build" / "services" / "bin"
@@ -28,14 +29,6 @@ def find_program(name, package):
     if path is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"install {package}")
     return path
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
 
 
 @contextlib.contextmanager
@@ -187,6 +180,44 @@ def consul(consul_agent, monkeypatch):
     consul_agent.url = f"consul://127.0.0.1:{consul_agent.port}/{consul_agent.prefix}"
     monkeypatch.setenv("CONSUL_HTTP_TOKEN", consul_agent.token(consul_agent.prefix, "write"))
     return consul_agent
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    """A folder with authority.pem, and server.pem, which has its key too."""
+    folder, authority = tmp_path_factory.mktemp("tls"), trustme.CA()
+    authority.cert_pem.write_to_path(folder / "authority.pem")
+    issued = authority.issue_cert("127.0.0.1")
+    key = serialization.load_pem_private_key(issued.private_key_pem.bytes(), None)
+    # Java reads only this form.
+    form = (
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.PKCS8,
+        serialization.NoEncryption(),
+    )
+    (folder / "server.pem").write_bytes(
+        key.private_bytes(*form) + issued.cert_chain_pems[0].bytes()
+    )
+    return folder
+
+
+@pytest.fixture
+def redis(tmp_path_factory, certificates):
+    """Empty. At `tls_port` it speaks TLS."""
+    find_program("redis-server", "Redis")
+    pem = certificates / "server.pem"
+    tls = (
+        f"--tls-port {{tls_port}} --tls-auth-clients no --tls-cert-file {pem} --tls-key-file {pem}"
+    )
+    with Redis(tmp_path_factory.mktemp("redis"), *tls.split()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory, certificates):
+    find_program("java" if KAFKA_JARS.is_dir() else "kafka", "Kafka (scripts/install-services.sh)")
+    with Kafka(tmp_path_factory.mktemp("kafka"), certificates / "server.pem") as broker:
+        yield broker
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,9 @@ WITH_PYTORCH = [
         "docs/events.md",
         "docs/cleaning.md",
         "docs/features.md",
+        "docs/windows.md",
+        "docs/streams.md",
+        "docs/online.md",
         *WITH_PYTORCH,
     ],
 )
@@ -31,7 +34,11 @@ def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)
     tm.train(clicks, "click", out="model")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (root / page).read_text(), re.DOTALL)
-    examples = [(kind, code) for kind, code in blocks if code.startswith(("tidemill", "import"))]
+    examples = [
+        (kind, code)
+        for kind, code in blocks
+        if code.startswith(("tidemill", "import", "from tidemill import _"))
+    ]
     assert examples
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for kind, code in examples:

@@ -15,42 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 import tidemill as tm
 from deltalake import DeltaTable, write_deltalake
+from feature_stores import START, TIMES, ask, at, history, users
 from tidemill.features import ExternalTable, FeatureSet, FeatureStore
-
-START = dt.datetime(2026, 1, 1, tzinfo=dt.UTC)
-TIMES = pa.timestamp("us", "UTC")
-
-
-def at(seconds):
-    return None if seconds is None else START + dt.timedelta(seconds=seconds)
-
-
-def users(max_age=None, **options):
-    return FeatureSet("users", {"user": "int64"}, {"v": "int64"}, max_age=max_age, **options)
-
-
-def history(*rows):
-    """Each is a value, an event time and perhaps a created time."""
-    return pa.table(
-        {
-            "user": [7] * len(rows),
-            "v": pa.array([row[0] for row in rows], pa.int64()),
-            "event_timestamp": [at(row[1]) for row in rows],
-            "created_timestamp": pa.array([at((*row, None)[2]) for row in rows], TIMES),
-        }
-    )
-
-
-def ask(store, *times, feature="users:v", **options):
-    asked = pa.table({"user": [7] * len(times), "event_timestamp": [*map(at, times)]})
-    return store.get_historical_features(asked, [feature], **options).to_arrow()[-1].to_pylist()
-
-
-@pytest.fixture
-def features(monkeypatch):
-    monkeypatch.delenv("TIDEMILL_OFFLINE_STORE", raising=False)
-    monkeypatch.setenv("TIDEMILL_HOME", "my home é")
-    return FeatureStore()
 
 
 @pytest.mark.parametrize(
@@ -328,7 +294,7 @@ def test_tables_that_others_wrote(features, kind):
     features.apply(users("10 s", table=ExternalTable("theirs", "time")))
     # The first file's statistics end before its row.
     assert ask(features, 10.0009, 10.001, 20) == [1, None, 2]
-    features.apply(users(table=ExternalTable("theirs", "time", "typo")))
+    features.apply(users(table=ExternalTable("theirs", "time", "typo"), online=False))
     with pytest.raises(tm.Error, match="typo"):
         ask(features, 20)
 

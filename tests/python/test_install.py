@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -16,7 +17,10 @@ def run(*command):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_a_new_venv_trains_a_model(way, root, clicks):
+def test_a_new_venv_trains_a_model(way, root, clicks, monkeypatch):
+    # With these, ccache knows most of the files from `make setup`.
+    monkeypatch.setenv("SKBUILD_BUILD_DIR", "build/dev")
+    monkeypatch.setenv("CCACHE_BASEDIR", tempfile.gettempdir())
     if way == "wheel":
         wheels = list(root.glob("dist/*.whl"))
         assert len(wheels) == 1, "run `make wheel` first"

@@ -18,6 +18,7 @@ import pandas as pd
 import pytest
 import tidemill as tm
 from clicks import make_clicks, make_pairs
+from feature_stores import users
 from servers import eventually
 
 ROW = {"user": "u1", "item": "001", "price": 2.5}
@@ -63,13 +64,19 @@ def under_load(server, ask, clients=4):
             each.result()
 
 
-def test_answers_are_as_the_description_says(model, serve):
+def test_answers_are_as_the_description_says(model, serve, features):
+    features.apply(users())
     server = serve("export", "--model", "other=export")
     description = server.call("/openapi.json")[1]
     openapi_spec_validator.validate(description)
     calls = [
         ("/v1/models/{name}/score", {"rows": [ROW, {"user": "u2", "typo": 1}]}),
         ("/v1/models/{name}/rank", {"context": ROW, "candidates": [{}, {"item": 5}], "top": 1}),
+        (
+            "/push",
+            {"push_source_name": "users", "df": {"user": [7], "event_timestamp": ["2026-01-01"]}},
+        ),
+        ("/get-online-features", {"features": ["users:v"], "entities": {"user": [7]}}),
         ("/v1/models", None),
         ("/health", None),
         ("/ready", None),

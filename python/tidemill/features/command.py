@@ -5,11 +5,13 @@ import json
 import runpy
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from tidemill._engine import Error
-from tidemill.features import FeatureSet, FeatureStore
+from tidemill.features import FeatureStore
+from tidemill.features.definitions import AnySet
 
 #: What --json prints, and what is printed otherwise.
 Result = tuple[dict[str, Any], str]
@@ -23,28 +25,64 @@ class _Parser(argparse.ArgumentParser):
 
 def _apply(store: FeatureStore, given: Arguments) -> Result:
     defined = runpy.run_path(given.file).values()
-    sets = list({id(each): each for each in defined if isinstance(each, FeatureSet)}.values())
+    sets = list({id(each): each for each in defined if isinstance(each, AnySet)}.values())
     if not sets:
-        raise Error(f"{given.file} has no variable that is a FeatureSet")
+        raise Error(f"{given.file} has no variable that is a FeatureSet, WindowSet or DerivedSet")
     store.apply(sets)
     names = [each.name for each in sets]
     return {"applied": names}, f"Applied {', '.join(names)}"
 
 
 def _list(store: FeatureStore, given: Arguments) -> Result:
-    sets = store.list_feature_sets()
+    sets = store.describe()
     lines = [
-        f"{each.name} by {', '.join(each.entities)}: {', '.join(each.features)}" for each in sets
+        f"{each['name']} by {', '.join(each['entities']) or 'request'}: "
+        + ", ".join(each.get("windows") or each.get("derived") or each["features"])
+        for each in sets
     ]
-    described = [json.loads(each.for_engine(store.project).json()) for each in sets]
-    return {"feature_sets": described}, "\n".join(lines) or "There are no feature sets."
+    return {"feature_sets": sets}, "\n".join(lines) or "There are no feature sets."
 
 
 def _stored(report: dict[str, Any]) -> Result:
     return report, f"Stored {report['rows']:,} rows, and {report['dead_letters']:,} dead letters"
 
 
+def _kafka_settings(path: str | None) -> dict[str, str]:
+    if path is None:
+        return {}
+    with open(path, encoding="utf-8-sig") as file:
+        lines = [line.strip().partition("=") for line in file]
+    for number, (name, equals, _) in enumerate(lines, 1):
+        if name and not equals and name[0] != "#":
+            raise Error(f"{path}, line {number}: it is not name=value")
+    return {k.strip(): v.strip() for k, _, v in lines if k and k[0] != "#"}
+
+
+def _consume(store: FeatureStore, given: Arguments) -> Result:
+    stop = threading.Event() if given.follow else None
+    if stop:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # A handler must not take the event's lock, which its own thread may hold.
+            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    settings = _kafka_settings(given.kafka_config)
+    return _stored(
+        store.consume(
+            given.set, stop=stop, interval=given.interval, kafka=settings, max_ahead=given.max_ahead
+        )
+    )
+
+
+def _materialize(store: FeatureStore, given: Arguments) -> Result:
+    entities = store.materialize(given.set)
+    lines = [f"{name}: {count:,} entities" for name, count in entities.items()]
+    return {"entities": entities}, "\n".join(lines) or "No set is online."
+
+
 def _ingest(store: FeatureStore, given: Arguments) -> Result:
+    if not given.data:
+        return _consume(store, given)
+    if given.follow:
+        raise Error("--follow is for a set's source, and not for files")
     report = store.ingest(given.set, given.data, max_ahead=given.max_ahead)
     if report["dead_letters"] and not report["rows"]:
         raise Error(f"every row is a dead letter; the first: {report['first_problem']}")
@@ -108,10 +146,11 @@ def _parser() -> _Parser:
         option("--home", metavar="DIR", help="(default: $TIDEMILL_HOME, or .tidemill)")
         option("--project", metavar="NAME", default="default")
         option("--offline", metavar="URL", help="Has the tables (default: $TIDEMILL_OFFLINE_STORE)")
+        option("--online", metavar="URL", help="A Redis (default: $TIDEMILL_ONLINE_STORE)")
         if run in (_ingest, _replay):
             option("set", metavar="SET")
             option("--max-ahead", default="1 day", help="How far in the future a row may be")
-        if run in (_dead_letters, _compact):
+        if run in (_dead_letters, _compact, _materialize):
             option("set", metavar="SET", nargs="?", help="(default: all)")
         return option
 
@@ -119,7 +158,11 @@ def _parser() -> _Parser:
     option("file", metavar="FILE")
     add(_list, "List the feature sets", "list")
     option = add(_ingest, "Store rows of features", "ingest users users.csv")
-    option("data", metavar="DATA", nargs="+", help="CSV, JSON lines or Parquet")
+    option("data", metavar="DATA", nargs="*", help="Files (default: the set's source, and pushes)")
+    option("--follow", action="store_true", help="Go on until stopped, and not only to catch up")
+    option("--interval", default="1s", help="Between commits (default: 1s)")
+    option("--kafka-config", metavar="FILE", help="librdkafka's settings, as lines of name=value")
+    add(_materialize, "Build the online store anew from the tables", "materialize users")
     option = add(_dead_letters, "List the rows that were refused", "dead-letters users")
     option("--limit", type=int, default=20, metavar="N", help="Show the last N (default: 20)")
     add(_replay, "Try the rows that were refused again", "replay users")
@@ -144,8 +187,16 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     given = _parser().parse_args()
     try:
+        if "@" in (given.online or ""):
+            raise Error(
+                "others can read a command line, so put the password in $TIDEMILL_REDIS_PASSWORD"
+            )
         store = FeatureStore(
-            given.home, project=given.project, offline=given.offline, quiet=given.quiet
+            given.home,
+            project=given.project,
+            offline=given.offline,
+            online=given.online,
+            quiet=given.quiet,
         )
         report, text = given.run(store, given)
     except (Error, OSError) as error:

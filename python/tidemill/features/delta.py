@@ -8,15 +8,27 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema
-from deltalake.exceptions import DeltaError, TableNotFoundError
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction
 
 from tidemill._engine import Error, native
 
 # For writers that race for the next version.
-_PATIENT = CommitProperties(max_commit_retries=200)
-_PROPERTIES = {"delta.checkpointInterval": "100"}
+_RETRIES = 200
+_PATIENT = CommitProperties(max_commit_retries=_RETRIES)
+# A stream commits each second, and all that is retained makes the table slower to open.
+_PROPERTIES = {
+    "delta.checkpointInterval": "100",
+    "delta.logRetentionDuration": "interval 6 hours",
+    "delta.deletedFileRetentionDuration": "interval 6 hours",
+}
+_SMALL_FILE = 8 << 20
+_MOST_SMALL_FILES = 100
+
+
+class Conflict(Error):
+    """Another writer committed first, and nothing was changed."""
 
 
 def _storage_options(url: str) -> dict[str, str]:
@@ -28,6 +40,8 @@ def _storage_options(url: str) -> dict[str, str]:
 def _errors_of(url: str) -> Iterator[None]:
     try:
         yield
+    except CommitFailedError as error:
+        raise Conflict(f"the Delta table {url}: {error}") from error
     except (DeltaError, OSError) as error:
         raise Error(f"the Delta table {url}: {error}") from error
 
@@ -36,6 +50,7 @@ class Delta:
     def __init__(self, url: str, table: DeltaTable) -> None:
         self.url = url
         self._table = table
+        self._tidied_at = -1
 
     @classmethod
     def open(cls, url: str) -> Self | None:
@@ -69,26 +84,59 @@ class Delta:
                 opened._table.alter.add_columns(new)
         return opened
 
-    def add(self, files: Sequence[Mapping[str, Any]]) -> None:
-        """Commits files that the engine has written and synced."""
+    @property
+    def id(self) -> str:
+        return str(self._table.metadata().id)
+
+    @property
+    def version(self) -> int:
+        return self._table.version()
+
+    @property
+    def bytes(self) -> int:
+        return sum(self._sizes())
+
+    def refresh(self) -> None:
+        with _errors_of(self.url):
+            self._table.update_incremental()
+
+    def mark(self, lane: str) -> int | None:
+        """As of the last refresh."""
+        with _errors_of(self.url):
+            return self._table.transaction_version(lane)
+
+    def add(self, files: Sequence[Mapping[str, Any]], marks: Mapping[str, int]) -> None:
+        """Commits files that the engine has synced. Another writer's move of a mark is a Conflict."""
         now = int(time.time() * 1000)
         actions = [AddAction(f["path"], f["size"], {}, now, True, f["stats"]) for f in files]
-        if actions:
+        if actions or marks:
+            properties = CommitProperties(
+                max_commit_retries=_RETRIES,
+                app_transactions=[Transaction(lane, mark) for lane, mark in marks.items()],
+            )
             with self._committing():
                 self._table.create_write_transaction(
-                    [*actions], "append", self._table.schema(), commit_properties=_PATIENT
+                    [*actions], "append", self._table.schema(), commit_properties=properties
                 )
 
     def delete(self, condition: str) -> None:
         with self._committing(writes_data=True):
             self._table.delete(condition, commit_properties=_PATIENT)
 
-    def compact(self) -> dict[str, int]:
+    def tidy(self) -> None:
+        """Joins small files once there are many."""
+        if self._tidied_at != self.version:
+            self._tidied_at = self.version
+            if sum(size < _SMALL_FILE // 2 for size in self._sizes()) > _MOST_SMALL_FILES:
+                with contextlib.suppress(Conflict):
+                    self.compact(_SMALL_FILE)
+
+    def compact(self, size: int | None = None) -> dict[str, int]:
         before = len(self._table.file_uris())
         with self._committing(writes_data=True):
-            self._table.optimize.compact(commit_properties=_PATIENT)
+            self._table.optimize.compact(target_size=size, commit_properties=_PATIENT)
         with self._committing():
-            # It spares what is less than a week old, for readers and writers that are running.
+            # It spares what is within its retention, for readers and writers that are running.
             deleted = self._table.vacuum(dry_run=False, full=True)
             self._table.create_checkpoint()
             self._table.cleanup_metadata()
@@ -104,7 +152,7 @@ class Delta:
             return pa.RecordBatchReader.from_stream(self._table.scan(columns, condition))
 
     def history(
-        self, columns: list[str], times: str, start: int | None, end: int
+        self, columns: list[str], times: str, start: int | None, end: int | None
     ) -> native.Dataset | None:
         """Leaves out files whose `times` are all outside these microseconds."""
         protocol = self._table.protocol()
@@ -126,10 +174,13 @@ class Delta:
                 strict=True,
             )
             # Other writers cut their statistics to milliseconds.
-            if (least is None or least - 1000 <= end)
+            if (least is None or end is None or least - 1000 <= end)
             and (most is None or start is None or most + 1000 >= start)
         ]
         return native.Dataset.from_files(paths) if paths else None
+
+    def _sizes(self) -> list[int]:
+        return list(self._files()["size_bytes"].to_pylist())
 
     def _files(self) -> pa.Table:
         with _errors_of(self.url):

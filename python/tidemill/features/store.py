@@ -1,21 +1,28 @@
-import datetime as dt
 import json
 import os
 import sys
-import uuid
-from collections.abc import Sequence
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from tidemill._engine import Error, native
-from tidemill.data import Data, Path, paths_in, to_dataset, to_table
+from tidemill.data import Data, Path, path_text, paths_in, to_dataset, to_table
 from tidemill.events.settings import to_json
-from tidemill.features.delta import Delta
-from tidemill.features.feature_set import FeatureSet, location_of
+from tidemill.features.consumer import Consumer, open_streams
+from tidemill.features.definitions import AnySet, DerivedSet, from_engine
+from tidemill.features.intake import Intake
+from tidemill.features.offline import Offline, described, history, takes_rows
+from tidemill.features.online import Entities, Online, OnlineResponse
+from tidemill.features.sources import location_of
 from tidemill.features.training_set import TrainingSet
 from tidemill.streams import reader_of
-from tidemill.times import Duration, duration_of
+from tidemill.times import Duration, Time, duration_of, time_of
+
+
+def _listed(features: str | Sequence[str]) -> list[str]:
+    return [features] if isinstance(features, str) else list(features)
 
 
 def _with_own_types(series: Any) -> Any:
@@ -28,8 +35,10 @@ def _with_own_types(series: Any) -> Any:
 
 
 class FeatureStore:
-    """One project's feature sets. Their definitions are in the folder `home`, and their history is
-    too, unless `offline` or $TIDEMILL_OFFLINE_STORE names another folder or an object store.
+    """One project's feature sets. Their definitions are in the folder `home`.
+
+    So is all else, unless `offline` names another folder or an object store, `online` a Redis, or
+    `event_store` a database; or their variables do, such as $TIDEMILL_ONLINE_STORE.
     """
 
     def __init__(
@@ -38,104 +47,188 @@ class FeatureStore:
         *,
         project: str = "default",
         offline: Path | None = None,
+        online: Path | None = None,
+        event_store: Path | None = None,
         quiet: bool = False,
     ) -> None:
-        folder = location_of(native.home_folder(None if home is None else os.fspath(home)))
-        if "://" in folder:
+        given = None if home is None else path_text(home)
+        self.home = location_of(native.home_folder(given))
+        if "://" in self.home:
             raise Error("home must be a local folder; give an object store as offline")
-        own = f"{folder}/features/offline"
+        own = f"{self.home}/features/offline"
         self.project = project
         self.offline = location_of(offline or os.environ.get("TIDEMILL_OFFLINE_STORE") or own)
         if set(self.offline) & set("[]|"):
             raise Error(f"deltalake cannot use {self.offline}, since its path has [, ] or |")
         self.quiet = quiet
-        self._registry = native.SetRegistry(folder, project)
-        self._letters_url = f"{self.offline}/{project}/dead-letters"
+        self._registry = native.SetRegistry(self.home, project)
+        self._offline = Offline(f"{self.offline}/{project}")
+        store = native.OnlineStore(path_text(online) if online else None, self.home, project)
+        self._online = Online(store, self._offline, quiet)
+        events = native.event_store_url(path_text(event_store) if event_store else None, given)
+        self._event_store = events if "://" in events else os.path.abspath(events)
 
-    def apply(self, *sets: FeatureSet | Sequence[FeatureSet]) -> None:
+    def apply(self, *sets: AnySet | Sequence[AnySet]) -> None:
         """Adds sets, or changes them. A feature that a set no longer lists is retired."""
-        given = [each for one in sets for each in ([one] if isinstance(one, FeatureSet) else one)]
-        self._registry.apply([each.for_engine(self.project) for each in given], self._prepare)
+        given = [each for one in sets for each in ([one] if isinstance(one, AnySet) else one)]
+        stored = [
+            each.for_engine(self.project) for each in given if not isinstance(each, DerivedSet)
+        ]
+
+        def find(name: str) -> native.FeatureSet:
+            if any(isinstance(each, DerivedSet) and each.name == name for each in given):
+                raise Error(f"{name!r} is derived, and cannot be an input")
+            return next((each for each in stored if each.name == name), None) or self._registry.get(
+                name
+            )
+
+        stored += [
+            each.for_engine(self.project, find) for each in given if isinstance(each, DerivedSet)
+        ]
+        self._registry.apply(stored, self._prepare)
 
     def _prepare(self, stored: native.FeatureSet) -> None:
-        declared = FeatureSet.from_engine(stored)
-        if declared.table is None:
-            Delta.with_columns(self._letters_url, reader_of(native.no_dead_letters()).schema)
-            Delta.with_columns(self.table_url(declared.name), reader_of(stored.no_rows()).schema)
+        old = self._registry.get(stored.name) if stored.name in self._registry.names() else None
+        table = self._offline.create(stored) if takes_rows(stored) else None
+        before = described(old) if old else {"online": False, "source": None}
+        source = described(stored)["source"]
+        if old and before["source"] not in (None, source) and before["source"]["kind"] != "kafka":
+            native.close_events(old, self._offline.table(old).id, self._event_store)
+        if table and source and source["kind"] != "kafka":
+            native.open_events(stored, table.id, self._event_store, table.mark)
+        self._online.define(stored, table, before["online"])
 
-    def get_feature_set(self, name: str) -> FeatureSet:
-        return FeatureSet.from_engine(self._registry.get(name))
+    def get_feature_set(self, name: str) -> AnySet:
+        return from_engine(self._registry.get(name))
 
-    def list_feature_sets(self) -> list[FeatureSet]:
+    def list_feature_sets(self) -> list[AnySet]:
         return [self.get_feature_set(name) for name in self._registry.names()]
+
+    def describe(self) -> list[dict[str, Any]]:
+        """Each set as it is stored."""
+        return [described(each) for each in self._chosen(None)]
 
     def table_url(self, name: str) -> str:
         """Of a set's Delta table."""
-        return f"{self.offline}/{self.project}/{name}"
-
-    def _open(self, url: str) -> Delta:
-        if table := Delta.open(url):
-            return table
-        raise Error(f"there is no Delta table at {url}; apply its set with this offline store")
+        return f"{self._offline.url}/{name}"
 
     def ingest(self, name: str, data: Data, *, max_ahead: Duration = "1 day") -> dict[str, Any]:
         """Stores the valid rows of files or a table at once, and the others as dead letters."""
         rows = to_table(data, _with_own_types) if paths_in(data) is None else data
-        return self._ingest(name, to_dataset(rows), max_ahead, replay=False)
+        intake = self._intake(name, "ingest", max_ahead)
+        intake.take(to_dataset(rows), False, self.quiet)
+        return self._finish(intake)
 
-    def _ingest(
-        self, name: str, data: native.Dataset, max_ahead: Duration, replay: bool
+    def consume(
+        self,
+        name: str,
+        *,
+        stop: threading.Event | None = None,
+        interval: Duration = "1 s",
+        kafka: Mapping[str, Any] | None = None,
+        max_ahead: Duration = "1 day",
     ) -> dict[str, Any]:
-        if self.get_feature_set(name).table:
-            raise Error(f"{name!r} is read from a table that others write, and takes no rows")
-        table, letters = self._open(self.table_url(name)), self._open(self._letters_url)
-        job = f"{'replay' if replay else 'ingest'}-{uuid.uuid4().hex}"
+        """Ingests what the set's source has, and what was pushed, with a commit each `interval`.
+
+        It ends once it has caught up, or else when `stop` is set. `kafka` has librdkafka's settings.
+        """
+        milliseconds = duration_of("interval", interval)
+        if not 0 < milliseconds <= 60_000:
+            raise Error("interval must be from 1 ms to a minute")
+        intake = self._intake(name, "consume", max_ahead)
+        first = described(intake.stored)["source"]
+
+        def reload() -> None:
+            sets = self._chosen(None)
+            intake.stored = self._registry.get(name)
+            if described(intake.stored)["source"] != first:
+                raise Error(f"the source of {name!r} has changed; start again")
+            intake.neighbours = [
+                f"{self.project}/{each.name}"
+                for each in sets
+                if first and described(each)["source"] == first
+            ]
+
+        reload()
+        consumer = Consumer(intake, self._online, self.quiet)
+        streams = open_streams(intake, self.home, self._event_store, kafka or {})
+        try:
+            consumer.run(streams, milliseconds, stop, reload)
+        finally:
+            # A traceback would keep them, and with them a place in Kafka's group.
+            streams.clear()
+        return self._finish(intake, consumer)
+
+    def _intake(self, name: str, job: str, max_ahead: Duration = "1 day") -> Intake:
         ahead = duration_of("max_ahead", max_ahead)
-        options = native.IngestOptions(table.url, letters.url, job, ahead, replay)
-        report = json.loads(native.ingest(self._registry.get(name), data, options, self.quiet))
-        letters.add(report.pop("dead_letter_files"))
-        table.add(report.pop("files"))
+        return Intake(self._registry.get(name), self._offline, job, ahead)
+
+    def _finish(self, intake: Intake, consumer: Consumer | None = None) -> dict[str, Any]:
+        consumer = consumer or Consumer(intake, self._online, self.quiet)
+        consumer.follow()
+        report = intake.report
         if report["dead_letters"]:
             self._note(
                 f"{report['dead_letters']:,} rows were not valid, and are among the dead letters. "
                 f"The first: {report['first_problem']}"
             )
-        if report["unknown_fields"]:
-            unknown = ", ".join(report["unknown_fields"])
-            self._note(f"{name} has no such features, so these were left out: {unknown}")
-        return {**report, "job_name": job}
+        if unknown := dict(report["unknown_fields"]):
+            name = intake.stored.name
+            self._note(f"{name} has no such features, so these were left out: {', '.join(unknown)}")
+        return report | {"unknown_fields": unknown, "online_problem": consumer.online_problem}
+
+    def _drain(self, stored: native.FeatureSet) -> None:
+        """Copies what waits in the push log and in the event store."""
+        source = described(stored)["source"]
+        if not takes_rows(stored) or not (
+            (source and source["kind"] != "kafka")
+            or os.path.exists(f"{self.home}/features/pushes.db")
+        ):
+            return
+        intake = self._intake(stored.name, "drain")
+        consumer = Consumer(intake, self._online, self.quiet)
+        consumer.run(
+            open_streams(intake, self.home, self._event_store, None), 0, None, lambda: None
+        )
+        if intake.report["dead_letters"]:
+            self._finish(intake, consumer)
+
+    def materialize(self, name: str | None = None) -> dict[str, int]:
+        """Builds the online values of one set or of all anew, and returns how many entities each has."""
+        entities = {}
+        for stored in self._chosen(name):
+            if described(stored)["online"]:
+                self._drain(stored)
+                entities[stored.name] = self._online.materialize(stored)
+                self._drain(stored)
+            elif name is not None:
+                raise Error(f"{name!r} has online=False")
+        return entities
 
     def dead_letters(self, name: str | None = None) -> pa.Table:
         """The rows that were refused, of one set or of all, in the order in which they came."""
         if name is not None:
             self._registry.get(name)
-        letters = self._open(self._letters_url).scan(None, name and f"feature_set = '{name}'")
+        letters = self._offline.letters().scan(None, name and f"feature_set = '{name}'")
         return (
             letters.read_all()
             .cast(reader_of(native.no_dead_letters()).schema)
-            .sort_by("arrival_number")
+            .sort_by([("timestamp", "ascending"), ("arrival_number", "ascending")])
         )
 
     def replay(self, name: str, *, max_ahead: Duration = "1 day") -> dict[str, Any]:
         """Tries a set's dead letters again. Those that are now valid are no longer among them."""
-        self._registry.get(name)
-        letters = self._open(self._letters_url)
-        own = f"feature_set = '{name}'"
-        jobs = letters.scan(["job_name"], own).read_all()["job_name"].cast(pa.string()).unique()
-        rows = native.Dataset.from_table(letters.scan(None, own), False)
-        report = self._ingest(name, rows, max_ahead, replay=True)
-        if len(jobs):
-            listed = ", ".join("'" + job.replace("'", "''") + "'" for job in jobs.to_pylist())
-            self._open(self._letters_url).delete(f"{own} AND job_name IN ({listed})")
-        return report
+        intake = self._intake(name, "replay", max_ahead)
+        intake.replay(self.quiet)
+        return self._finish(intake)
 
     def compact(self, name: str | None = None) -> dict[str, dict[str, int]]:
-        """Joins small files, and deletes those that have not been needed for a week."""
-        sets = self.list_feature_sets() if name is None else [self.get_feature_set(name)]
-        urls = {each.name: self.table_url(each.name) for each in sets if each.table is None}
-        if urls and name is None:
-            urls["dead-letters"] = self._letters_url
-        return {name: self._open(url).compact() for name, url in urls.items()}
+        """Joins small files, and deletes those that are no longer needed."""
+        sets = [each for each in self._chosen(name) if takes_rows(each)]
+        report = {each.name: self._offline.table(each).compact() for each in sets}
+        if sets and name is None:
+            report["dead-letters"] = self._offline.letters().compact()
+        return report
 
     def get_historical_features(
         self,
@@ -151,63 +244,45 @@ class FeatureStore:
 
         With `as_known`, a row of features counts only from when it was created.
         """
-        wanted = self._wanted([features] if isinstance(features, str) else features)
+        plan = native.Plan(_listed(features), full_feature_names, self._registry)
         table: Any = to_table(entity_df) if paths_in(entity_df) is None else None
         limit = 0 if max_memory is None else native.parse_size(str(max_memory))
         rows = native.retrieval(
             to_dataset(entity_df if table is None else table),
             pa.table(table).schema if hasattr(table, "__len__") and not len(table) else None,
-            native.RetrievalOptions(timestamp, as_known, limit, len(wanted)),
+            plan,
+            native.RetrievalOptions(timestamp, as_known, limit),
             self.quiet,
         )
+        times = rows.time_range()
         report = {}
-        for name, chosen in wanted.items():
-            columns = [(each, f"{name}__{each}" if full_feature_names else each) for each in chosen]
-            history, is_delta = self._history(self.get_feature_set(name), chosen, rows.time_range())
-            asked = native.Wanted(self._registry.get(name), columns, is_delta)
-            report[name] = json.loads(rows.join(asked, history, self.quiet))
-            if hidden := report[name]["hidden"]:
-                self._note(f"{name}: for {hidden:,} rows, a better match was created too late")
-        return TrainingSet(rows, f"{self.offline}/{self.project}/training-sets", self.quiet, report)
+        for part, stored, columns, reach in plan.stored_parts():
+            self._drain(stored)
+            source = self._offline.source_of(stored)
+            start = times[0] - reach if times and reach else None
+            past = times and history(stored, source, columns, start, times[1])
+            counts = json.loads(rows.join(part, past, not isinstance(source, str), self.quiet))
+            report[stored.name] = counts
+            if hidden := counts["hidden"]:
+                self._note(
+                    f"{stored.name}: for {hidden:,} rows, a better match was created too late"
+                )
+        return TrainingSet(rows, f"{self._offline.url}/training-sets", self.quiet, report)
 
-    def _wanted(self, features: Sequence[str]) -> dict[str, list[str]]:
-        wanted: dict[str, list[str]] = {}
-        for reference in features:
-            name, colon, feature = reference.partition(":")
-            if not colon:
-                raise Error(f"a feature is named as set:feature, and not {reference!r}")
-            known = list(self.get_feature_set(name).features)
-            if feature not in (*known, "*"):
-                raise Error(f"{name!r} has no feature {feature!r}; it has: {', '.join(known)}")
-            chosen = known if feature == "*" else [feature]
-            wanted[name] = list(dict.fromkeys([*wanted.get(name, ()), *chosen]))
-        if not wanted:
-            raise Error("no features were asked for")
-        return wanted
+    def get_online_features(
+        self,
+        features: Sequence[str],
+        entity_rows: Entities,
+        full_feature_names: bool = False,
+        *,
+        at: Time | None = None,
+    ) -> OnlineResponse:
+        """What a training set would have for now, or for a time `at` since the last row arrived."""
+        time = None if at is None else 1000 * time_of("at", at)
+        return self._online.read(_listed(features), entity_rows, full_feature_names, time)
 
-    def _history(
-        self, declared: FeatureSet, features: list[str], times: tuple[int, int] | None
-    ) -> tuple[native.Dataset | None, bool]:
-        """The rows that may matter, and whether they are a Delta table's."""
-        url = os.fspath(declared.table.path) if declared.table else self.table_url(declared.name)
-        table = Delta.open(url) if declared.table else self._open(url)
-        if table is None:
-            return native.Dataset.from_files([url]), False
-        event = declared.table.event_timestamp if declared.table else "event_timestamp"
-        created = declared.table.created_timestamp if declared.table else "created_timestamp"
-        stored = {name.lower(): name for name in table.names}
-        needed = [*declared.entities, *features, event]
-        for name in needed:
-            if name.lower() not in stored:
-                raise Error(f"{url} has no column {name!r}; it has: {', '.join(table.names)}")
-        if times is None:
-            return None, True
-        names = [name.lower() for name in (*needed, created, "arrival_number")]
-        start = None
-        if isinstance(declared.max_age, dt.timedelta):
-            start = times[0] - declared.max_age // dt.timedelta(microseconds=1)
-        columns = [stored[name] for name in names if name in stored]
-        return table.history(columns, stored[event.lower()], start, times[1]), True
+    def _chosen(self, name: str | None) -> list[native.FeatureSet]:
+        return [self._registry.get(each) for each in ([name] if name else self._registry.names())]
 
     def _note(self, line: str) -> None:
         if not self.quiet:

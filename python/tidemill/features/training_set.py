@@ -4,9 +4,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tidemill._engine import native
+from tidemill._engine import Error, native
 from tidemill.data import Path
-from tidemill.features.feature_set import location_of
+from tidemill.features.sources import location_of
 from tidemill.streams import read_all, reader_of
 
 
@@ -40,8 +40,41 @@ class TrainingSet:
 
         return PandasHolder.of_arrow(self.to_arrow()).data
 
+    to_df = to_pandas
+
     def write(self, folder: Path | None = None, format: str = "parquet") -> str:
         """Writes Parquet or Avro files to a new or empty folder, and returns its path."""
         path = f"{self._staging}/{uuid.uuid4().hex}" if folder is None else location_of(folder)
         self._rows.write(path, format, self._quiet)
         return path
+
+
+def list_training_set(folder: Path) -> list[str]:
+    """The files that `write` left, in the order of their rows."""
+    path = location_of(folder)
+    names = native.list_folder(path)
+    if "_SUCCESS" not in names:
+        raise Error(f"{path} has no _SUCCESS, so it is no whole training set")
+    return [f"{path}/{name}" for name in names if name.startswith("part-")]
+
+
+def read_training_set(folder: Path) -> pa.Table:
+    """All of its rows. Avro needs fastavro."""
+    import pyarrow.fs
+    import pyarrow.parquet
+
+    tables = []
+    for path in list_training_set(folder):
+        system, inner = pyarrow.fs.FileSystem.from_uri(path)
+        with system.open_input_file(inner) as file:
+            is_avro = path.endswith(".avro")
+            tables.append(_read_avro(file) if is_avro else pyarrow.parquet.read_table(file))
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def _read_avro(file: Any) -> pa.Table:
+    try:
+        import fastavro
+    except ImportError:
+        raise Error("reading Avro needs fastavro: pip install fastavro") from None
+    return pa.Table.from_pylist(list(fastavro.reader(file)))
