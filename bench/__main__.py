@@ -31,6 +31,7 @@ SUITES = {
     "event-jobs": events.other_jobs,
     "retrieval": features.retrieval,
     "feast-retrieval": features.against_feast,
+    "small-commits": features.small_commits,
     "online": online.online,
     "kafka": online.kafka_to_delta,
     "limited-retrieval": features.limited_retrieval,

@@ -1,6 +1,9 @@
 """Point-in-time retrieval from Parquet files to Parquet files, within one process."""
 
+import json
 import shutil
+import sys
+import time
 from pathlib import Path
 
 import duckdb
@@ -142,3 +145,29 @@ def limited_retrieval(settings: Settings) -> bool:
     shutil.rmtree(folder)
     print(f"  growth within the limit: {'met' if peaks[1] - peaks[0] <= limit else 'MISSED'}")
     return True
+
+
+def small_commits(settings: Settings) -> bool:
+    """Each stage's opening is timed in a new process, which reads one row's features."""
+    folder, random = new_folder(settings), np.random.default_rng(1)
+    store = FeatureStore(folder, offline=folder / "offline", online=folder / "online", quiet=True)
+    store.apply(FeatureSet("users", {"user": "int64"}, FEATURES))
+    random_rows(random, 1, {}).write_parquet(folder / "asked.parquet")
+    print("\nCommits of 10 rows")
+    done = 0
+    for stage in (150, 1050, 2050, 4050):
+        started = time.perf_counter()
+        for _ in range(stage - done):
+            store.ingest("users", random_rows(random, 10, FEATURES))
+        each = (time.perf_counter() - started) / (stage - done)
+        done = stage
+        own = int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+        opened = [
+            json.loads(run([sys.executable, PROGRAMS / "open_table.py", folder])) for _ in range(3)
+        ]
+        seconds, peak = min(opened)
+        print(
+            f"  {stage:,}: {1000 * each:.0f} ms each, writer {own / 1e6:.0f} MB; "
+            f"opening and retrieving {1000 * seconds:.0f} ms, peak {peak / 1e6:.0f} MB"
+        )
+    return len(pl.read_delta(store.table_url("users"))) == 10 * done

@@ -81,7 +81,18 @@ def online(settings: Settings) -> bool:
             seconds.append(time.perf_counter() - started)
         print(f"\nMaterializing {ENTITIES:,} entities of 20 features into Redis, seconds")
         report("materialize", 20, {"Delta": statistics.median(seconds)}, {"Feast": theirs}, {"": 0})
-        feast = [FEAST / "feast", "-c", folder, "serve", "--no-access-log", "-r", 3600, "--workers"]
+        feast = [
+            FEAST / "feast",
+            "-c",
+            folder,
+            "serve",
+            "--no-access-log",
+            "-r",
+            3600,
+            "--max-requests",
+            0,
+            "--workers",
+        ]
         commands = {
             "Tidemill": [TIDEMILL, "serve", "--home", folder, "--online", redis.url],
             "Feast, 1 worker": [*feast, 1],

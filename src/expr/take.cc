@@ -7,6 +7,7 @@
 
 #include "base/arrow_status.h"
 #include "expr/arrays.h"
+#include "expr/chunks.h"
 #include "expr/kernels.h"
 #include "expr/tasks.h"
 
@@ -40,6 +41,31 @@ Array take_words(const arrow::Array& array, Rows rows, Word absent = {}) {
   arrow::BufferVector buffers(array.data()->buffers.begin() + 1, array.data()->buffers.end());
   buffers.front() = words.buffer();
   return validity.finish(array.type(), rows.size(), std::move(buffers));
+}
+
+Array take_from_chunks(const Chunks<uint64_t>& chunks, const Type& type, Rows rows) {
+  constexpr size_t kAhead = 64;
+  const uint64_t absent =
+      type->id() == arrow::Type::DOUBLE ? std::bit_cast<uint64_t>(double{NAN}) : 0;
+  const Values<uint64_t> words(rows.size());
+  const Validity validity(rows.size());
+  for_each_block(rows.size(), [&](size_t first, size_t end) {
+    std::array<const uint64_t*, kAhead> coming{};
+    for (size_t i = first; i < end + kAhead; ++i) {
+      const uint64_t*& from = coming[i % kAhead];
+      if (i >= first + kAhead) {
+        words[i - kAhead] = from != nullptr ? *from : absent;
+        if (from == nullptr) validity.data()[(i - kAhead) / 8] ^= 1 << (i - kAhead) % 8;
+      }
+      from = i < end && rows[i] != kNoRow ? chunks.at(rows[i]) : nullptr;
+      __builtin_prefetch(from);
+    }
+  });
+  return validity.finish(type, rows.size(), {words.buffer()});
+}
+
+bool is_in_words(const Column& values) {
+  return arrow::is_primitive(values->type()->id()) && values->type()->byte_width() == 8;
 }
 
 Array take_fixed(const arrow::Array& values, Rows rows) {
@@ -97,6 +123,30 @@ Column take_rows(const Column& values, const Array& rows) {
       with_rows(rows, [&](Rows numbers) { return take_pieces(whole, numbers); });
   for (Array& piece : pieces) piece = convert(piece, values->type()).make_array();
   return std::make_shared<arrow::ChunkedArray>(std::move(pieces));
+}
+
+Taker taker_of(const Column& values) {
+  if (values->num_chunks() < 2 || !is_in_words(values)) {
+    return [whole = combined(values)](Rows rows) { return take_rows(whole, rows); };
+  }
+  return [values, chunks = Chunks<uint64_t>(*values)](Rows rows) {
+    return take_from_chunks(chunks, values->type(), rows);
+  };
+}
+
+Array combined(const Column& values) {
+  if (values->num_chunks() < 2 || !is_in_words(values) || values->null_count() > 0) {
+    return read_rows(values, 0, values->length(), values->type());
+  }
+  const Values<uint64_t> words(values->length());
+  std::vector<size_t> firsts = {0};
+  for (const Array& chunk : values->chunks()) firsts.push_back(firsts.back() + chunk->length());
+  for_each_task(values->num_chunks(), [&](size_t i) {
+    const arrow::ArrayData& chunk = *values->chunks()[i]->data();
+    std::copy_n(chunk.GetValues<uint64_t>(1), chunk.length, words.data() + firsts[i]);
+  });
+  return arrow::MakeArray(
+      arrow::ArrayData::Make(values->type(), values->length(), {nullptr, words.buffer()}, 0));
 }
 
 }  // namespace tidemill::expr

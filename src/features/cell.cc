@@ -28,7 +28,8 @@ bool parses(std::string_view text, Number& number) {
 }
 
 bool convert_number(Cell& cell, Item item) {
-  const std::string_view text = trim(cell.text);
+  const std::string_view text =
+      cell.kind == Kind::kNumber ? std::string_view(cell.text) : trim(cell.text);
   const bool is_integer = parses(text, cell.integer);
   if (is_integer) {
     cell.real = static_cast<double>(cell.integer);
@@ -55,7 +56,7 @@ bool convert_number(Cell& cell, Item item) {
 }
 
 bool convert_item(Cell& cell, Item item, bool from_text) {
-  if (cell.is_null() || (cell.kind == Kind::kNumber && cell.text == "NaN")) {
+  if (cell.is_null() || (cell.kind == Kind::kNumber && cell.text == std::string_view("NaN"))) {
     cell.kind = Kind::kNull;
     return true;
   }

@@ -115,7 +115,7 @@ OnlineRequest read_online_request(std::string_view body) {
       return value.kind == Kind::kBool;
     }
     if (name != "features" || value.kind != Kind::kList) return false;
-    for (Cell& each : value.items) request.features.push_back(std::move(each.text));
+    for (Cell& each : value.items) (request.features += each.text) += '\n';
     return true;
   });
   return request;

@@ -8,6 +8,7 @@
 
 #include "base/waves.h"
 #include "expr/kernels.h"
+#include "expr/take.h"
 #include "expr/tasks.h"
 #include "features/point_in_time.h"
 
@@ -177,15 +178,21 @@ void Join::answer_all(const Table& questions, Table candidates, const Shelf& his
     matches.matched += rows[row] != kNoRow ? 1 : 0;
     matches.hidden += rows[row] != answers.latest[row] ? 1 : 0;
   }
-  const Rows features = one_batch(columns_of(*candidates, keys_ + 3, candidates->num_columns()));
+  const Table features = columns_of(*candidates, keys_ + 3, candidates->num_columns());
+  std::vector<expr::Taker> takers(features->num_columns());
+  expr::for_each_task(takers.size(),
+                      [&](size_t i) { takers[i] = expr::taker_of(features->columns()[i]); });
   const expr::Column& numbers = questions->columns().back();
   // In blocks, since many questions may have one large answer.
   const size_t blocks = (rows.size() + expr::kBlockRows - 1) / expr::kBlockRows;
   in_waves(blocks, [&](size_t block) {
     const size_t first = block * expr::kBlockRows;
     const size_t count = std::min(expr::kBlockRows, rows.size() - first);
-    return [this, taken = with_column(take(*features, {&rows[first], count}), "",
-                                      expr::read_rows(numbers, first, count, arrow::int64()))] {
+    arrow::ArrayVector columns;
+    columns.reserve(takers.size());
+    for (const expr::Taker& taker : takers) columns.push_back(taker({&rows[first], count}));
+    return [this, taken = with_column(arrow::RecordBatch::Make(features->schema(), count, columns),
+                                      "", expr::read_rows(numbers, first, count, arrow::int64()))] {
       found_.add(taken);
     };
   });

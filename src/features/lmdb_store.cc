@@ -152,7 +152,8 @@ class LmdbStore final : public OnlineStore {
     writing.commit();
   }
 
-  size_t good_batch() const override { return 20'000; }
+  // Each transaction writes every page that it touches anew.
+  size_t good_batch() const override { return 250'000; }
 
  private:
   std::shared_ptr<File> file_of(const std::string& set, bool create) {

@@ -49,8 +49,7 @@ class Lookup {
   }
 
   // Each has the set's head first.
-  std::vector<OnlineStore::Fetch> fetches() const {
-    std::vector<OnlineStore::Fetch> all;
+  void add_fetches(std::vector<OnlineStore::Fetch>& all) const {
     for (size_t part = 0; part < plan_.parts.size(); ++part) {
       const FeatureSet& set = *plan_.parts[part].set;
       all.push_back({set.full_name(), {kHeadKey}});
@@ -59,10 +58,9 @@ class Lookup {
       for (const size_t need : needs_[part]) rows = std::max(rows, given_[need].cells.size());
       for (size_t row = 0; row < rows; ++row) all.back().keys.push_back(key_of(part, row));
     }
-    return all;
   }
 
-  OnlineAnswer answer(const std::vector<OnlineStore::Fetch>& fetched) {
+  OnlineAnswer answer(std::span<const OnlineStore::Fetch> fetched) {
     // Only now, so that no row that was written before the fetch is from its future.
     const int64_t time = request_.at.value_or(std::chrono::system_clock::now().time_since_epoch() /
                                               std::chrono::microseconds(1));
@@ -73,6 +71,7 @@ class Lookup {
       }
     }
     OnlineAnswer answer{request_.rows};
+    answer.columns.reserve(given_.size() + plan_.outputs.size());
     for (OnlineColumn& column : given_) {
       const auto is_it = [&](const OnlineColumn& other) {
         return other.field.name == column.field.name;
@@ -126,6 +125,7 @@ class Lookup {
   void find(size_t part, std::span<const std::string> values, int64_t time) {
     const Plan::Part& wanted = plan_.parts[part];
     std::vector<Found*> into;
+    into.reserve(wanted.features.size());
     found_[part].reserve(wanted.features.size());
     for (size_t slot = 0; slot < wanted.features.size(); ++slot) {
       found_[part].push_back({wanted.field(slot), std::vector<Found>(values.size())});
@@ -173,6 +173,10 @@ class Lookup {
   std::vector<std::vector<OnlineColumn>> found_;
 };
 
+std::string shape_of(const OnlineRequest& request) {
+  return request.features + (request.full_names ? '1' : '0');
+}
+
 }  // namespace
 
 Rows OnlineAnswer::values() const {
@@ -189,56 +193,92 @@ OnlineReader::OnlineReader(std::shared_ptr<OnlineStore> store, std::string proje
 }
 
 OnlineAnswer OnlineReader::read(const OnlineRequest& request) {
-  // With the definitions that it has, and if those fail or are out of date with fresh ones.
-  for (int attempt = 0; attempt < 4; ++attempt) {
-    std::map<std::string, std::string> seals;
-    std::optional<Plan> plan;
-    std::optional<Lookup> lookup;
-    try {
-      plan.emplace(request.features, request.full_names,
-                   [&](const std::string& name) { return definition(name, seals, attempt > 0); });
-      lookup.emplace(request, *plan);
-    } catch (const Unavailable&) {
-      throw;
-    } catch (const Error&) {
-      if (attempt > 0) throw;
-      continue;
-    }
-    std::vector<OnlineStore::Fetch> fetches = lookup->fetches();
+  std::optional<OnlineAnswer> usual;
+  read_usual({&request, 1},
+             [&](size_t /*request*/, OnlineAnswer answer) { usual = std::move(answer); });
+  if (usual) return *std::move(usual);
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const std::shared_ptr<const Planned> planned = new_plan(request);
+    Lookup lookup(request, planned->plan);
+    std::vector<OnlineStore::Fetch> fetches;
+    lookup.add_fetches(fetches);
     store_->fetch(fetches);
-    if (std::ranges::all_of(fetches, [&](const OnlineStore::Fetch& fetch) {
-          return !fetch.values[0].empty() &&
-                 Head::read(fetch.values[0]).definition == seals[fetch.set];
-        })) {
-      return lookup->answer(fetches);
-    }
+    if (planned->is_current(fetches)) return lookup.answer(fetches);
   }
   throw Unavailable("the definitions in the online store keep changing");
 }
 
-std::shared_ptr<const FeatureSet> OnlineReader::definition(
-    const std::string& name, std::map<std::string, std::string>& seals, bool afresh) {
-  check_name("a feature set", name);
-  const std::string full_name = project_ + "/" + name;
-  std::optional<OnlineSet> found;
-  {
-    const std::shared_lock lock(mutex_);
-    if (const auto known = known_.find(name); known != known_.end()) found = known->second;
+void OnlineReader::read_usual(std::span<const OnlineRequest> requests,
+                              const std::function<void(size_t, OnlineAnswer)>& each) {
+  struct Started {
+    size_t request;
+    std::shared_ptr<const Planned> planned;
+    Lookup lookup;
+  };
+  std::vector<Started> started;
+  started.reserve(requests.size());
+  std::vector<OnlineStore::Fetch> fetches;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    try {
+      if (const std::shared_ptr<const Planned> planned = known_plan(requests[i])) {
+        started.push_back({i, planned, Lookup(requests[i], planned->plan)});
+        started.back().lookup.add_fetches(fetches);
+      }
+    } catch (const Error&) {
+      continue;
+    }
   }
-  if (afresh || !found) {
-    const bool was_known = found.has_value();
-    found = OnlineSet::load(*store_, full_name);
+  if (started.empty()) return;
+  store_->fetch(fetches);
+  std::span<const OnlineStore::Fetch> rest = fetches;
+  for (Started& one : started) {
+    const auto own = rest.first(one.planned->seals.size());
+    rest = rest.subspan(own.size());
+    if (one.planned->is_current(own)) each(one.request, one.lookup.answer(own));
+  }
+}
+
+bool OnlineReader::Planned::is_current(std::span<const OnlineStore::Fetch> fetched) const {
+  return std::ranges::equal(
+      fetched, seals, [](const OnlineStore::Fetch& fetch, const std::string& seal) {
+        return !fetch.values[0].empty() && Head::read(fetch.values[0]).definition == seal;
+      });
+}
+
+std::shared_ptr<const OnlineReader::Planned> OnlineReader::known_plan(
+    const OnlineRequest& request) {
+  const std::shared_lock lock(mutex_);
+  const auto known = plans_.find(shape_of(request));
+  return known != plans_.end() ? known->second : nullptr;
+}
+
+std::shared_ptr<const OnlineReader::Planned> OnlineReader::new_plan(const OnlineRequest& request) {
+  constexpr size_t kMostPlans = 256;
+  std::vector<std::string> seals;
+  const auto find = [&](const std::string& name) {
+    check_name("a feature set", name);
+    const std::optional<OnlineSet> found = OnlineSet::load(*store_, project_ + "/" + name);
+    const std::scoped_lock lock(mutex_);
     if (!found) {
       const std::string problem =
-          fmt::format("the online store has no feature set {} in the project {}; {}", quote(name),
-                      quote(project_), was_known ? "materialize it" : "apply it");
-      was_known ? throw Unavailable(problem) : throw Error(problem);
+          fmt::format("the online store has no feature set {} in the project {}; ", quote(name),
+                      quote(project_));
+      if (met_.contains(name)) throw Unavailable(problem + "materialize it");
+      throw Error(problem + "apply or materialize it");
     }
-    const std::scoped_lock lock(mutex_);
-    known_[name] = *found;
+    met_.insert(name);
+    seals.push_back(found->head.definition);
+    return found->set;
+  };
+  std::vector<std::string> references;
+  for (const std::string_view each : split(request.features, '\n')) {
+    if (!each.empty()) references.emplace_back(each);
   }
-  seals[full_name] = found->head.definition;
-  return found->set;
+  Plan plan(references, request.full_names, find);
+  auto planned = std::make_shared<const Planned>(Planned{std::move(plan), std::move(seals)});
+  const std::scoped_lock lock(mutex_);
+  if (plans_.size() >= kMostPlans) plans_.clear();
+  return plans_[shape_of(request)] = planned;
 }
 
 }  // namespace tidemill::features

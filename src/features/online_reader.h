@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <shared_mutex>
 
 #include "features/online_set.h"
@@ -12,7 +13,8 @@ namespace tidemill::features {
 
 // Entity rows, and the features that they want.
 struct OnlineRequest {
-  std::vector<std::string> features;
+  // Each followed by a line feed.
+  std::string features;
   bool full_names = false;
   size_t rows = 0;
   // Each has a cell for every row, or one for all. They are as read_message() gives them.
@@ -46,15 +48,29 @@ class OnlineReader {
   // Throws Unavailable, or Error for a request at fault.
   OnlineAnswer read(const OnlineRequest& request);
 
+  // Answers, with one fetch, those of the requests that are like an earlier one and have no fault.
+  // The rest are for read(). Throws Unavailable.
+  void read_usual(std::span<const OnlineRequest> requests,
+                  const std::function<void(size_t request, OnlineAnswer)>& each);
+
  private:
-  std::shared_ptr<const FeatureSet> definition(const std::string& name,
-                                               std::map<std::string, std::string>& seals,
-                                               bool afresh);
+  struct Planned {
+    Plan plan;
+    // For each part, that of the definition.
+    std::vector<std::string> seals;
+
+    bool is_current(std::span<const OnlineStore::Fetch> fetched) const;
+  };
+
+  std::shared_ptr<const Planned> known_plan(const OnlineRequest& request);
+  std::shared_ptr<const Planned> new_plan(const OnlineRequest& request);
 
   std::shared_ptr<OnlineStore> store_;
   std::string project_;
   std::shared_mutex mutex_;
-  std::map<std::string, OnlineSet> known_;
+  std::map<std::string, std::shared_ptr<const Planned>> plans_;
+  // The sets that it has met.
+  std::set<std::string> met_;
 };
 
 }  // namespace tidemill::features

@@ -59,14 +59,9 @@ class Keyed {
   std::vector<One> all_;
 };
 
-// Adds rows to their records in one swap with `guard`. Returns false if the guard has changed.
-bool merge(OnlineStore& store, const FeatureSet& set, const arrow::RecordBatch& rows,
-           Entry::State state, const Change& guard) {
-  std::string bytes;
-  for_each_entry(set, rows, [&](std::string_view key, Entry entry) {
-    entry.state = state;
-    Keyed::put(bytes, key, entry);
-  });
+// Adds entries, as Keyed::put() gave them, to their records in one swap with `guard`. Returns false
+// if the guard has changed.
+bool merge(OnlineStore& store, const FeatureSet& set, std::string_view bytes, const Change& guard) {
   const Keyed keyed(bytes);
   OnlineStore::Fetch old{set.full_name(), {guard.key}};
   keyed.each_key([&](std::string_view key, size_t /*first*/) { old.keys.emplace_back(key); });
@@ -87,15 +82,42 @@ bool merge(OnlineStore& store, const FeatureSet& set, const arrow::RecordBatch& 
   throw Unavailable(fmt::format("other writers keep changing {} online", set.name));
 }
 
-// Calls `each` with slices that each make a swap, while it returns true.
-template <class Each>
-bool in_batches(const OnlineStore& store, const Rows& rows, Each each) {
-  const auto step = static_cast<int64_t>(store.good_batch());
-  for (int64_t first = 0; first < rows->num_rows(); first += step) {
-    if (!each(*rows->Slice(first, step))) return false;
+// Gathers rows into batches that each make a good swap.
+class Batcher {
+ public:
+  using Write = std::function<void(std::string_view entries, int64_t rows)>;
+
+  Batcher(const OnlineStore& store, const FeatureSet& set, Entry::State state, Write write)
+      : set_(set),
+        state_(state),
+        most_(static_cast<int64_t>(store.good_batch())),
+        write_(std::move(write)) {}
+
+  void add(const Rows& rows) {
+    constexpr size_t kMostBytes = 64 << 20;
+    for (int64_t first = 0; first < rows->num_rows();) {
+      const Rows some = rows->Slice(first, most_ - rows_);
+      for_each_entry(set_, *some, [&](std::string_view key, Entry entry) {
+        entry.state = state_;
+        Keyed::put(entries_, key, entry);
+      });
+      first += some->num_rows();
+      rows_ += some->num_rows();
+      if (rows_ == most_ || entries_.size() > kMostBytes)
+        write_(std::exchange(entries_, {}), std::exchange(rows_, 0));
+    }
   }
-  return true;
-}
+
+  const std::string& rest() const { return entries_; }
+
+ private:
+  const FeatureSet& set_;
+  Entry::State state_;
+  int64_t most_;
+  Write write_;
+  std::string entries_;
+  int64_t rows_ = 0;
+};
 
 struct Commit {
   std::vector<std::string> files;
@@ -128,29 +150,26 @@ struct Overtaken : std::exception {};
 // Throws Overtaken if another writer moves the head.
 void apply_commit(OnlineStore& store, OnlineSet& online, const Commit& commit, Progress& progress) {
   const FeatureSet& set = *online.set;
-  const auto step_to = [&](int64_t version, int64_t rows) {
+  const auto step_to = [&](std::string_view entries, int64_t version, int64_t rows) {
     const std::string seal = seal_of(online.head.bytes());
     online.head.version = version;
     online.head.rows = rows;
-    return Change{kHeadKey, seal, online.head.bytes()};
+    if (!merge(store, set, entries, {kHeadKey, seal, online.head.bytes()})) throw Overtaken();
   };
+  Batcher batcher(store, set, Entry::State::kStored, [&](std::string_view entries, int64_t rows) {
+    step_to(entries, online.head.version, online.head.rows + rows);
+  });
   int64_t to_skip = online.head.rows;
-  const auto apply = [&](const Rows& rows) {
-    const int64_t skipped = std::min(to_skip, rows->num_rows());
-    to_skip -= skipped;
-    const bool whole = in_batches(store, rows->Slice(skipped), [&](const arrow::RecordBatch& some) {
-      return merge(store, set, some, Entry::State::kStored,
-                   step_to(online.head.version, online.head.rows + some.num_rows()));
+  const auto apply = [&](const Rows& rows, io::Turn& turn) {
+    turn.in_order([&] {
+      const int64_t skipped = std::min(to_skip, rows->num_rows());
+      to_skip -= skipped;
+      batcher.add(rows->Slice(skipped));
     });
-    if (!whole) throw Overtaken();
   };
-  if (!commit.files.empty()) {
-    History(set).scan(
-        io::file_dataset(commit.files), true, progress,
-        [&](const Rows& rows, io::Turn& turn) { turn.in_order([&] { apply(rows); }); });
-  }
-  const Change last = step_to(online.head.version + 1, 0);
-  if (!store.swap(set.full_name(), {&last, 1})) throw Overtaken();
+  if (!commit.files.empty())
+    History(set).scan(io::file_dataset(commit.files), true, progress, apply);
+  step_to(batcher.rest(), online.head.version + 1, 0);
 }
 
 using Values = std::vector<std::pair<std::string, std::string>>;
@@ -240,13 +259,15 @@ void write_ahead(OnlineStore& store, const FeatureSet& set, const Rows& rows, bo
   if (!online) throw Unavailable(fmt::format("the online store lacks {}", quote(set.name)));
   const auto origin =
       std::make_shared<io::Origin>(io::Origin{set.name, rows->schema()->field_names()});
-  const bool whole = in_batches(
-      store, History(*online->set).convert({rows, origin}), [&](const arrow::RecordBatch& some) {
-        return merge(store, *online->set, some,
-                     provisional ? Entry::State::kProvisional : Entry::State::kStored,
-                     {kDefinitionKey, online->head.definition});
-      });
-  if (!whole) throw Unavailable(fmt::format("{} changed while it was written", quote(set.name)));
+  const auto write = [&](std::string_view entries, int64_t /*rows*/) {
+    if (!merge(store, *online->set, entries, {kDefinitionKey, online->head.definition})) {
+      throw Unavailable(fmt::format("{} changed while it was written", quote(set.name)));
+    }
+  };
+  Batcher batcher(store, *online->set,
+                  provisional ? Entry::State::kProvisional : Entry::State::kStored, write);
+  batcher.add(History(*online->set).convert({rows, origin}));
+  write(batcher.rest(), 0);
 }
 
 }  // namespace tidemill::features

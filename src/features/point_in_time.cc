@@ -4,7 +4,9 @@
 
 #include <algorithm>
 
+#include "expr/chunks.h"
 #include "expr/ordering.h"
+#include "expr/take.h"
 
 namespace tidemill::features {
 namespace {
@@ -12,45 +14,43 @@ namespace {
 using expr::Item;
 using expr::kNoRow;
 
-expr::Array whole(const expr::Column& column) {
-  return expr::read_rows(column, 0, column->length(), column->type());
-}
+using expr::combined;
 
 // The history's other two columns. They are needed only for ties and for late rows.
 class Revisions {
  public:
   Revisions(const arrow::Array& times, const expr::Column& created, const expr::Column& arrivals)
-      : created_array_(whole(created)),
-        arrival_array_(whole(arrivals)),
-        created_(*created_array_),
-        arrivals_(*arrival_array_) {
-    const expr::Numbers<int64_t> happened(times);
-    for (int64_t row = 0; row < times.length(); ++row) {
-      any_late_ |= created_.values[row] > happened.values[row];
+      : created_(*created), arrivals_(*arrivals) {
+    const int64_t* happened = times.data()->GetValues<int64_t>(1);
+    for (const expr::Array& chunk : created->chunks()) {
+      const int64_t* const made = chunk->data()->GetValues<int64_t>(1);
+      if (!any_late_) {
+        any_late_ = !std::equal(made, made + chunk->length(), happened, std::less_equal());
+      }
+      happened += chunk->length();
     }
   }
 
   bool any_late() const { return any_late_; }
 
   int64_t created(const Item& item) const {
-    return created_.has(item.row) ? created_.values[item.row] : item.integer();
+    const int64_t* const time = created_.at(item.row);
+    return time != nullptr ? *time : item.integer();
   }
 
   const Item* better(const Item* a, const Item* b) const {
     if (a == nullptr) return b;
     if (a->high != b->high) return a->high < b->high ? b : a;
     const auto rank = [&](const Item& item) {
-      return std::tuple(created(item), arrivals_.has(item.row) ? arrivals_.values[item.row] : 0,
-                        item.row);
+      const int64_t* const arrival = arrivals_.at(item.row);
+      return std::tuple(created(item), arrival != nullptr ? *arrival : 0, item.row);
     };
     return rank(*a) < rank(*b) ? b : a;
   }
 
  private:
-  expr::Array created_array_;
-  expr::Array arrival_array_;
-  expr::Numbers<int64_t> created_;
-  expr::Numbers<int64_t> arrivals_;
+  expr::Chunks<int64_t> created_;
+  expr::Chunks<int64_t> arrivals_;
   bool any_late_ = false;
 };
 
@@ -62,8 +62,8 @@ Answers answer(const arrow::Table& questions, const arrow::Table& history, int k
   std::vector<expr::Key> both(keys);
   for (int key = 0; key < keys; ++key) both[key] = {questions.column(key), history.column(key)};
   const expr::Groups groups = expr::group_rows(count + history.num_rows(), both);
-  const expr::SortKey asked{whole(questions.column(keys))};
-  const expr::SortKey happened{whole(history.column(keys))};
+  const expr::SortKey asked{combined(questions.column(keys))};
+  const expr::SortKey happened{combined(history.column(keys))};
   const expr::Ordering left = expr::order_rows(groups.part(0, count), {&asked, 1});
   const expr::Ordering right =
       expr::order_rows(groups.part(count, history.num_rows()), {&happened, 1});

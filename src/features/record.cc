@@ -201,13 +201,13 @@ void Record::find_row(int64_t time, std::span<const size_t> features,
   });
   if (newest == entries_.rend()) return;
   const bool too_old = set_.max_age > 0 && time - newest->stamp.time > 1000 * set_.max_age;
-  cells_.resize(set_.features.size());
+  targets_.assign(set_.features.size(), &unwanted_);
+  for (size_t i = 0; i < features.size(); ++i) targets_[features[i]] = &into[i]->value;
   events::RecordReader reader(newest->values);
-  for (size_t i = 0; i < cells_.size() && !too_old; ++i) {
-    read_value(reader, set_.features[i].type, cells_[i]);
+  for (size_t i = 0; i < targets_.size() && !too_old; ++i) {
+    read_value(reader, set_.features[i].type, *targets_[i]);
   }
   for (size_t i = 0; i < features.size(); ++i) {
-    if (!too_old) std::swap(into[i]->value, cells_[features[i]]);
     into[i]->time = newest->stamp.time;
     into[i]->status = too_old                    ? Status::kOutsideMaxAge
                       : into[i]->value.is_null() ? Status::kNullValue

@@ -79,7 +79,8 @@ class Record {
   // By input.
   std::vector<std::vector<Measure>> measures_;
   std::vector<Measure> unfolded_;
-  std::vector<Cell> cells_;
+  std::vector<Cell*> targets_;
+  Cell unwanted_;
   Sweep sweep_;
 };
 

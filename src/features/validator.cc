@@ -235,7 +235,17 @@ bool Validator::read(std::string_view message, bool from_text, std::vector<Cell>
     }
     Cell& cell = cells[next++];
     if (cell.kind != Cell::Kind::kAbsent && cell != value) fail("{} is given two values", name);
-    cell = std::move(value);
+    if (value.kind >= Cell::Kind::kList) {
+      cell = std::move(value);
+      return;
+    }
+    // No memory is then taken or freed.
+    cell.kind = value.kind;
+    cell.text.swap(value.text);
+    cell.items.clear();
+    cell.integer = 0;
+    cell.real = 0;
+    cell.type = {};
   };
   (may_be_feature_row(message) ? read_feature_row : read_message)(message, std::cref(each));
   if (!is_own(named)) return false;

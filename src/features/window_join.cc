@@ -113,16 +113,13 @@ Window widest(const Windows& windows) {
 Rows answer_windows(const Windows& windows, const arrow::Table& questions,
                     const arrow::Table& history, int keys, bool as_known, Matches& matches) {
   const size_t count = questions.num_rows();
-  const auto whole = [](const expr::Column& column) {
-    return expr::read_rows(column, 0, column->length(), column->type());
-  };
   std::vector<expr::Key> both(keys);
   for (int key = 0; key < keys; ++key) both[key] = {questions.column(key), history.column(key)};
   const expr::Groups groups = expr::group_rows(count + history.num_rows(), both);
-  const expr::SortKey asked{whole(questions.column(keys))};
-  const std::array<expr::SortKey, 3> stamps = {{{whole(history.column(keys))},
-                                                {whole(history.column(keys + 1))},
-                                                {whole(history.column(keys + 2))}}};
+  const expr::SortKey asked{expr::combined(questions.column(keys))};
+  const std::array<expr::SortKey, 3> stamps = {{{expr::combined(history.column(keys))},
+                                                {expr::combined(history.column(keys + 1))},
+                                                {expr::combined(history.column(keys + 2))}}};
   const expr::Ordering left = expr::order_rows(groups.part(0, count), {&asked, 1});
   const expr::Ordering right = expr::order_rows(groups.part(count, history.num_rows()), stamps);
   const expr::Numbers<int64_t> times(*stamps[0].values);
@@ -130,8 +127,8 @@ Rows answer_windows(const Windows& windows, const arrow::Table& questions,
 
   std::deque<Input> inputs;
   for (int column = keys + 3; const WindowInput& input : windows.inputs) {
-    inputs.emplace_back(whole(history.column(column)), whole(history.column(column + 1)),
-                        input.of.type());
+    inputs.emplace_back(expr::combined(history.column(column)),
+                        expr::combined(history.column(column + 1)), input.of.type());
     column += 2;
   }
   std::vector<Output> outputs;

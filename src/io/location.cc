@@ -143,10 +143,14 @@ std::shared_ptr<arrow::io::BufferedInputStream> Location::open_stream() const {
 }
 
 std::string Location::read(int64_t max_bytes) const {
-  const Kind kind = info().kind;
+  const auto [kind, size] = info();
   if (kind == Kind::kMissing) fail("{}: no such file", name_);
   if (kind == Kind::kFolder) fail("{} is a folder, not a file", name_);
-  const auto bytes = unwrap(open_stream()->Read(max_bytes + 1), name_);
+  // Reading takes as much memory as is asked for. The file may have been replaced meanwhile.
+  const int64_t likely = kind == Kind::kFile ? 2 * size + (1 << 20) : max_bytes;
+  auto bytes = unwrap(open_stream()->Read(std::min(likely, max_bytes) + 1), name_);
+  if (likely < max_bytes && bytes->size() > likely)
+    bytes = unwrap(open_stream()->Read(max_bytes + 1), name_);
   if (bytes->size() > max_bytes) fail("{} is over the limit of {}", name_, format_size(max_bytes));
   return bytes->ToString();
 }

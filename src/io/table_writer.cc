@@ -2,8 +2,10 @@
 #include "io/batch.h"
 
 #include <arrow/array/array_base.h>
+#include <arrow/compute/api_vector.h>
 #include <arrow/compute/cast.h>
 #include <arrow/record_batch.h>
+#include <arrow/table.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/writer.h>
 
@@ -43,6 +45,15 @@ class CsvWriter final : public TableWriter {
   std::string header_;
 };
 
+constexpr int64_t kRowGroupRows = 200'000;
+
+// Whether its first values are mostly different.
+bool is_varied(const arrow::Array& values) {
+  const auto sample = values.Slice(0, 1024);
+  const auto different = arrow::compute::Unique(sample);
+  return different.ok() && 2 * (*different)->length() > sample->length();
+}
+
 class ParquetWriter final : public TableWriter {
  public:
   ParquetWriter(const Location& location, std::shared_ptr<arrow::Schema> empty)
@@ -52,36 +63,47 @@ class ParquetWriter final : public TableWriter {
 
   std::function<void()> prepare(const std::shared_ptr<arrow::RecordBatch>& rows) override {
     return [this, rows] {
-      if (!writer_) start(rows->schema());
+      if (!writer_) start(rows->schema(), rows.get());
       // Input files may differ in their types, and the first decides.
       arrow::ArrayVector columns;
       for (int i = 0; i < rows->num_columns(); ++i) {
         columns.push_back(unwrap(arrow::compute::Cast(*rows->column(i), schema_->field(i)->type()),
                                  "column " + quote(rows->column_name(i))));
       }
-      check(
-          writer_->WriteRecordBatch(*arrow::RecordBatch::Make(schema_, rows->num_rows(), columns)),
-          name_);
+      // A batch that makes a row group alone need not be gathered in memory first.
+      check(rows->num_rows() >= kRowGroupRows
+                ? writer_->WriteTable(*arrow::Table::Make(schema_, columns))
+                : writer_->WriteRecordBatch(
+                      *arrow::RecordBatch::Make(schema_, rows->num_rows(), columns)),
+            name_);
     };
   }
 
   void commit() override {
-    if (!writer_) start(schema_);
+    if (!writer_) start(schema_, nullptr);
     check(writer_->Close(), name_);
     file_->commit();
   }
 
  private:
-  void start(const std::shared_ptr<arrow::Schema>& schema) {
+  void start(const std::shared_ptr<arrow::Schema>& schema, const arrow::RecordBatch* first) {
     arrow::FieldVector fields = schema->fields();
     for (auto& field : fields) {
       if (field->type()->id() == arrow::Type::NA) field = field->WithType(arrow::utf8());
     }
     schema_ = arrow::schema(std::move(fields));
     parquet::WriterProperties::Builder builder;
-    // Hashing numbers takes most of the time, and Snappy gains nearly as much.
-    for (const auto& field : schema_->fields()) {
-      if (arrow::is_primitive(field->type()->id())) builder.disable_dictionary(field->name());
+    // Hashing numbers would take most of the time, and Snappy much of the rest for little gain.
+    for (int i = 0; i < schema_->num_fields(); ++i) {
+      const std::string& name = schema_->field(i)->name();
+      const arrow::Type::type id = schema_->field(i)->type()->id();
+      if (arrow::is_primitive(id)) builder.disable_dictionary(name);
+      if (id == arrow::Type::INT64 || id == arrow::Type::TIMESTAMP) {
+        builder.encoding(name, parquet::Encoding::DELTA_BINARY_PACKED);
+      }
+      if (arrow::is_floating(id) && first != nullptr && is_varied(*first->column(i))) {
+        builder.compression(name, arrow::Compression::UNCOMPRESSED);
+      }
     }
     const auto settings = builder.compression(arrow::Compression::SNAPPY)->build();
     parquet::ArrowWriterProperties::Builder of_arrow;

@@ -94,7 +94,7 @@ void FeatureFiller::fill(const std::vector<size_t>& missing, std::span<const Tex
     features::OnlineRequest request{.full_names = true, .rows = rows};
     std::set<size_t> needs;
     for (const Feature* const feature : wanted) {
-      request.features.push_back(feature->reference);
+      (request.features += feature->reference) += '\n';
       needs.insert(feature->needs.begin(), feature->needs.end());
     }
     for (const size_t need : needs) {

@@ -3,26 +3,28 @@
 #include "features/push_log.h"
 #include "features/set_registry.h"
 #include "net/server.h"
-#include "serve/feature_source.h"
+#include "serve/feature_batcher.h"
 
 namespace tidemill::serve {
 
 // Feast's /get-online-features and /push.
 class FeatureRoutes {
  public:
-  FeatureRoutes(FeatureSource& source, const std::string& home, const std::string& project)
-      : source_(source), project_(project), registry_(home, project), log_(home) {}
+  FeatureRoutes(FeatureSource& source, const std::string& home, const std::string& project,
+                int threads);
 
   std::vector<net::Route> routes();
 
  private:
-  net::Reply read(std::string_view body);
+  void read(net::Exchange& exchange);
   net::Reply push(std::string_view body);
 
   FeatureSource& source_;
-  std::string project_;
   features::SetRegistry registry_;
   features::PushLog log_;
+  FeatureBatcher batcher_;
+  // For each thread.
+  std::vector<std::vector<net::Exchange*>> arrived_;
 };
 
 }  // namespace tidemill::serve

@@ -7,13 +7,15 @@ namespace tidemill::serve {
 features::OnlineAnswer FeatureSource::read(const std::string& project,
                                            const features::OnlineRequest& request) {
   try {
-    std::unique_lock lock(mutex_);
-    features::OnlineReader& reader = readers_.try_emplace(project, store_, project).first->second;
-    lock.unlock();
-    return reader.read(request);
+    return reader(project).read(request);
   } catch (const Error&) {
     fail_request();
   }
+}
+
+features::OnlineReader& FeatureSource::reader(const std::string& project) {
+  const std::scoped_lock lock(mutex_);
+  return readers_.try_emplace(project, store_, project).first->second;
 }
 
 void fail_request() {

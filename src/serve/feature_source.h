@@ -13,6 +13,7 @@ class FeatureSource {
   explicit FeatureSource(std::shared_ptr<features::OnlineStore> store) : store_(std::move(store)) {}
 
   features::OnlineStore& store() const { return *store_; }
+  features::OnlineReader& reader(const std::string& project);
   // It may wait. Throws HttpError.
   features::OnlineAnswer read(const std::string& project, const features::OnlineRequest& request);
 

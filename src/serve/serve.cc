@@ -1,5 +1,6 @@
 #include "serve/serve.h"
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <future>
@@ -64,6 +65,9 @@ void stop_watching(std::unique_ptr<Watcher> watcher) {
 }  // namespace
 
 void serve(const ServeOptions& options, const std::function<void(const model::Json&)>& ready) {
+  // Otherwise each large answer takes its pages from the kernel anew.
+  mallopt(M_MMAP_THRESHOLD, 2 << 20);  // NOLINT(concurrency-mt-unsafe)
+  mallopt(M_TRIM_THRESHOLD, 8 << 20);  // NOLINT(concurrency-mt-unsafe)
   std::vector<std::string> fixed = checked_names(options);
   if (!(options.log_interval >= 0.1 && options.log_interval <= 3600)) {
     fail("log_interval must be from 0.1 to 3600 seconds, not {}", options.log_interval);
@@ -71,8 +75,8 @@ void serve(const ServeOptions& options, const std::function<void(const model::Js
   std::unique_ptr<registry::Store> store =
       options.registry ? registry::Store::open(*options.registry) : nullptr;
   FeatureSource features(features::OnlineStore::open(options.online, options.home));
-  FeatureRoutes feast(features, options.home, options.project);
   net::Server server(options);
+  FeatureRoutes feast(features, options.home, options.project, server.threads());
   std::unique_ptr<ScoreLog> log;
   if (options.log) {
     log = std::make_unique<ScoreLog>(io::Location(*options.log),

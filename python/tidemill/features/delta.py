@@ -19,7 +19,7 @@ _RETRIES = 200
 _PATIENT = CommitProperties(max_commit_retries=_RETRIES)
 # A stream commits each second, and all that is retained makes the table slower to open.
 _PROPERTIES = {
-    "delta.checkpointInterval": "100",
+    "delta.checkpointInterval": "20",
     "delta.logRetentionDuration": "interval 6 hours",
     "delta.deletedFileRetentionDuration": "interval 6 hours",
 }
@@ -50,7 +50,7 @@ class Delta:
     def __init__(self, url: str, table: DeltaTable) -> None:
         self.url = url
         self._table = table
-        self._tidied_at = -1
+        self._listed: tuple[int, pa.Table] | None = None
 
     @classmethod
     def open(cls, url: str) -> Self | None:
@@ -125,11 +125,9 @@ class Delta:
 
     def tidy(self) -> None:
         """Joins small files once there are many."""
-        if self._tidied_at != self.version:
-            self._tidied_at = self.version
-            if sum(size < _SMALL_FILE // 2 for size in self._sizes()) > _MOST_SMALL_FILES:
-                with contextlib.suppress(Conflict):
-                    self.compact(_SMALL_FILE)
+        if sum(size < _SMALL_FILE // 2 for size in self._sizes()) > _MOST_SMALL_FILES:
+            with contextlib.suppress(Conflict):
+                self.compact(_SMALL_FILE)
 
     def compact(self, size: int | None = None) -> dict[str, int]:
         before = len(self._table.file_uris())
@@ -183,8 +181,10 @@ class Delta:
         return list(self._files()["size_bytes"].to_pylist())
 
     def _files(self) -> pa.Table:
-        with _errors_of(self.url):
-            return pa.table(self._table.get_add_actions(flatten=True))
+        if self._listed is None or self._listed[0] != self.version:
+            with _errors_of(self.url):
+                self._listed = self.version, pa.table(self._table.get_add_actions(flatten=True))
+        return self._listed[1]
 
     def _path(self, logged: str) -> str:
         path = urllib.parse.unquote(logged)
