@@ -24,11 +24,11 @@ demo: setup .venv/demo.stamp
 	$(BIN)/python examples/movielens.py build/demo
 
 check: unit .venv/test.stamp
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not slow"
 
 test: unit sanitize fuzz wheel .venv/test.stamp .venv/demo.stamp
 	scripts/install-services.sh
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(JOBS) --dist loadfile
 
 unit: setup build/tests/build.ninja
 	cmake --build build/tests

@@ -118,9 +118,8 @@ def online(settings: Settings) -> bool:
         for count, rate in rates.items():
             ratio = rate["Tidemill"] / max(r for name, r in rate.items() if name != "Tidemill")
             listed = ", ".join(f"{name} {each:,.0f}" for name, each in rate.items())
-            print(
-                f"  {count} entities: {listed}; {ratio:.1f}x, target 50: {'met' if ratio >= 50 else 'MISSED'}"
-            )
+            verdict = "met" if ratio >= 50 else "MISSED"
+            print(f"  {count} entities: {listed}; {ratio:.1f}x, target 50: {verdict}")
     return all(answer == answers[0] for answer in answers)
 
 

@@ -5,7 +5,7 @@ foreach(part base io expr events features sparse model registry serve)
   file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cc)
   add_executable(${part}_test ${sources})
   target_include_directories(${part}_test PRIVATE .)
-  target_compile_options(${part}_test PRIVATE -O1)
+  target_compile_options(${part}_test PRIVATE -O0)
   target_link_libraries(${part}_test PRIVATE
     tidemill_${part} GTest::gmock_main GTest::gmock rapidcheck hwy::hwy)
   add_test(NAME ${part} COMMAND ${part}_test)

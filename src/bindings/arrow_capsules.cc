@@ -75,6 +75,10 @@ nb::capsule export_stream(const std::shared_ptr<arrow::RecordBatchReader>& rows)
   return stream;
 }
 
+nb::capsule stream_of(const std::shared_ptr<arrow::RecordBatch>& rows) {
+  return export_stream(unwrap(arrow::RecordBatchReader::Make({rows}), "the rows"));
+}
+
 nb::capsule export_column(const std::shared_ptr<arrow::ChunkedArray>& column) {
   nb::capsule stream = new_capsule<ArrowArrayStream>();
   check(arrow::ExportChunkedArray(column, inside<ArrowArrayStream>(stream)), "a column");

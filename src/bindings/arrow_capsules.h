@@ -17,6 +17,7 @@ std::shared_ptr<arrow::Schema> import_schema(nb::handle schema);
 nb::tuple export_rows(const arrow::RecordBatch& rows);
 nb::tuple export_array(const arrow::Array& array);
 nb::capsule export_stream(const std::shared_ptr<arrow::RecordBatchReader>& rows);
+nb::capsule stream_of(const std::shared_ptr<arrow::RecordBatch>& rows);
 nb::capsule export_column(const std::shared_ptr<arrow::ChunkedArray>& column);
 
 }  // namespace tidemill::bindings

@@ -60,5 +60,6 @@ void bind_publishing(nb::module_& module);
 void bind_expressions(nb::module_& module);
 void bind_events(nb::module_& module);
 void bind_features(nb::module_& module);
+void bind_live_features(nb::module_& module);
 
 }  // namespace tidemill::bindings

@@ -17,7 +17,9 @@ class DirectTable {
 
   bool is_large() const { return numbers_.size() > (64 << 10); }
   void reserve(size_t /*keys*/) {}
-  void prefetch(uint64_t key) const { __builtin_prefetch(numbers_.data() + (key - least_)); }
+  void prefetch(uint64_t key) const {
+    __builtin_prefetch(numbers_.data() + std::min(key - least_, numbers_.size()));
+  }
   uint32_t& operator[](uint64_t key) { return numbers_[key - least_]; }
 
  private:

@@ -77,7 +77,10 @@ bool convert_item(Cell& cell, Item item, bool from_text) {
              (is_text && from_text && (cell.integer == 1 || word == "false" || word == "0"));
     }
     case Item::kTime: {
-      const std::optional<ZonedTime> read = is_text ? parse_time(trim(cell.text)) : std::nullopt;
+      std::string_view text = trim(cell.text);
+      // As BigQuery writes it.
+      if (text.ends_with(" UTC")) text.remove_suffix(4);
+      const std::optional<ZonedTime> read = is_text ? parse_time(text) : std::nullopt;
       if (read) cell.integer = 1000 * read->time + read->microseconds;
       return read.has_value();
     }

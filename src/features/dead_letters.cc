@@ -86,8 +86,9 @@ std::vector<Arrivals> revive(const io::Batch& letters, const Validator& validato
     for (int64_t row = 0; row < letters.size(); ++row) {
       if (transforms->GetView(row) != transform_of(group.from_text, live)) continue;
       std::string& payload = messages.emplace_back(payloads->GetView(row));
-      if (encoded.Value(row))
+      if (encoded.Value(row)) {
         payload = unwrap(arrow::util::base64_decode(payload), "a dead letter");
+      }
       group.numbers.push_back(numbers.Value(row));
       places.push_back({origins->GetString(row), partitions[row], offsets[row].value_or(0)});
     }

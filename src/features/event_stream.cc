@@ -163,8 +163,9 @@ class EventStream final : public Stream {
  private:
   int64_t log_of(Database& database) const {
     const int64_t log = events::log_id(database, name_);
-    if (!events::hold_of(database, log, holder_))
+    if (!events::hold_of(database, log, holder_)) {
       fail("the app {} has been made anew", quote(name_.app));
+    }
     return log;
   }
 

@@ -161,9 +161,10 @@ Push read_push(std::string_view body) {
   read_body(body, [&](std::string_view name, Cell& value) {
     if (name == "df") return read_columns(value, columns, rows);
     if (name == "push_source_name") push.set = value.text;
-    if (name != "to")
+    if (name != "to") {
       return name == "push_source_name" || name == "allow_registry_cache" ||
              name == "transform_on_write";
+    }
     push.online = value.text != "offline";
     push.offline = value.text != "online";
     return value.text == "online_and_offline" || push.online != push.offline;
@@ -177,8 +178,9 @@ Push read_push(std::string_view body) {
     std::string key;
     events::append_quoted(key, name);
     bytes += key.size() * rows;
-    if (bytes > 4 * kMaxMessageBytes)
+    if (bytes > 4 * kMaxMessageBytes) {
       fail("the names of the columns are too long for so many rows");
+    }
     for (size_t row = 0; row < rows; ++row) {
       events::append_member(push.rows[row], key, "");
       append_json_value(push.rows[row], cells[row]);

@@ -127,12 +127,6 @@ void read_offered(const Json& json, FeatureSet& set) {
   }
 }
 
-// What the feature at this place means, beyond its type.
-std::string definition_of(const FeatureSet& set, size_t place) {
-  if (set.kind == Kind::kDerived) return set.derived[place].text();
-  return set.kind == Kind::kWindows ? set.windows.list[place].definition : "";
-}
-
 }  // namespace
 
 void check_name(std::string_view what, std::string_view name) {
@@ -203,9 +197,9 @@ Json FeatureSet::to_json() const {
   for (const Input& input : inputs) {
     json["inputs"][input.set + ":" + input.field.name] = input.field.type.name();
   }
-  for (size_t i = 0; i < offered.size() && !definition_of(*this, i).empty(); ++i) {
+  for (size_t i = 0; i < offered.size() && !definition_of(i).empty(); ++i) {
     json[kind == Kind::kDerived ? "derived" : "windows"][offered[i].name] =
-        Json::parse(definition_of(*this, i));
+        Json::parse(definition_of(i));
   }
   return json;
 }
@@ -215,7 +209,7 @@ FeatureSet FeatureSet::following(const FeatureSet& old) const {
   for (size_t i = 0; i < offered.size(); ++i) {
     const auto had = std::ranges::find(old.offered, offered[i].name, &Field::name);
     if (had != old.offered.end() &&
-        definition_of(*this, i) != definition_of(old, had - old.offered.begin())) {
+        definition_of(i) != old.definition_of(had - old.offered.begin())) {
       fail("{}:{} cannot change, since models may rely on it; add a feature with another name",
            name, offered[i].name);
     }
@@ -239,6 +233,11 @@ FeatureSet FeatureSet::following(const FeatureSet& old) const {
     }
   }
   return from_json(next.to_json());
+}
+
+std::string FeatureSet::definition_of(size_t place) const {
+  if (kind == Kind::kDerived) return derived[place].text();
+  return kind == Kind::kWindows ? windows.list[place].definition : "";
 }
 
 std::vector<Field> FeatureSet::row_fields() const {

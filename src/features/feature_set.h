@@ -70,6 +70,8 @@ struct FeatureSet {
   // This definition, as it follows `old`. Fails if stored rows or trained models would not fit it.
   FeatureSet following(const FeatureSet& old) const;
 
+  // The JSON of a window or a derived feature, by its place among those offered. Otherwise empty.
+  std::string definition_of(size_t place) const;
   // Entities, features and the two times.
   std::vector<Field> row_fields() const;
   std::string full_name() const { return project + "/" + name; }

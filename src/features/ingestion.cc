@@ -2,6 +2,7 @@
 
 #include <arrow/record_batch.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <nlohmann/json.hpp>
@@ -70,6 +71,17 @@ class Ingestion {
   std::map<std::string, int64_t> unknown_;
 };
 
+// Rows of nulls would hide the values that there are.
+void require_a_feature(const FeatureSet& set, const io::Batch& batch) {
+  const auto is_there = [&](const Field& field) { return batch.find(field.name) != nullptr; };
+  const bool has_others =
+      batch.rows->num_columns() > std::ranges::count_if(set.row_fields(), is_there);
+  if (batch.origin->cells != io::Origin::Cells::kJsonLines && has_others && !set.features.empty() &&
+      std::ranges::all_of(set.entities, is_there) && std::ranges::none_of(set.features, is_there)) {
+    batch.column(set.features[0].name);
+  }
+}
+
 }  // namespace
 
 Json ingest(const FeatureSet& set, const io::Dataset& data, bool replay,
@@ -84,6 +96,7 @@ Json ingest(const FeatureSet& set, const io::Dataset& data, bool replay,
         if (replay) {
           groups = revive(batch, validator);
         } else {
+          require_a_feature(set, batch);
           groups.push_back(
               {.checked = validator.check(batch),
                .from_text = batch.origin->cells == io::Origin::Cells::kText,

@@ -72,6 +72,7 @@ class KafkaStream final : public Stream {
 
   Messages read(const Marks& marks, std::chrono::milliseconds time, Progress& progress) override {
     marks_ = &marks;
+    progress.start("Reading " + topic_);
     Messages messages;
     std::map<int32_t, size_t> lanes;
     const Clock::time_point end = Clock::now() + time;

@@ -1,6 +1,7 @@
 #include "features/label.h"
 
 #include <arrow/array.h>
+#include <arrow/compute/api_scalar.h>
 #include <arrow/table.h>
 
 #include <mutex>
@@ -25,10 +26,19 @@ struct Side {
   std::vector<Rows> keyed;
 };
 
+// pandas writes the integers of a column that has a gap as 7.0.
+expr::Array plain_ids(const expr::Array& cells) {
+  const arrow::compute::ReplaceSubstringOptions whole(R"(^(-?\d+)\.0+$)", R"(\1)");
+  return expr::call("replace_substring_regex", {expr::call("ascii_trim_whitespace", {cells})},
+                    &whole)
+      .make_array();
+}
+
 Side read(const io::Dataset& data, const std::vector<std::string>& on, const std::string& time,
           bool whole, Progress& progress) {
   const Validator times({{{time, kTime, true}}});
-  io::ReadOptions options{.expected = on, .open_structs = false};
+  io::ReadOptions options{
+      .expected = on, .never_empty = time, .verbatim = on, .open_structs = false};
   options.expected.push_back(time);
   if (!whole) {
     options.wanted = [names = options.expected](std::string_view name) {
@@ -40,11 +50,15 @@ Side read(const io::Dataset& data, const std::vector<std::string>& on, const std
       *data.open(options), available_cores(),
       [&](int /*worker*/, const io::Batch& batch, io::Turn& turn) {
         io::Batch plain = batch;
-        plain.rows = without_views(batch.rows, batch.origin->cells == io::Origin::Cells::kText);
+        const bool from_text = batch.origin->cells == io::Origin::Cells::kText;
+        plain.rows = without_views(batch.rows, from_text);
         io::Batch timed = batch;
         Rows keyed = columns_of(*plain.rows, 0, 0);
         timed.rows = with_column(keyed, time, batch.column(time));
-        for (const std::string& key : on) keyed = with_column(keyed, key, plain.column(key));
+        for (const std::string& key : on) {
+          keyed =
+              with_column(keyed, key, from_text ? plain_ids(plain.column(key)) : plain.column(key));
+        }
         keyed = with_column(keyed, time, times.all(timed)->column(0));
         turn.in_order([&] {
           side.keyed.push_back(keyed);

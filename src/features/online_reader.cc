@@ -81,6 +81,7 @@ class Lookup {
     for (const Plan::Output& output : plan_.outputs) {
       answer.columns.push_back(std::move(found_[output.place.part][output.place.slot]));
       answer.columns.back().field.name = output.name;
+      answer.columns.back().meaning = output.meaning;
     }
     return answer;
   }
@@ -89,8 +90,17 @@ class Lookup {
   size_t given(const Field& field, const FeatureSet& set) {
     const size_t known = std::ranges::find(given_, field, &OnlineColumn::field) - given_.begin();
     if (known < given_.size()) return known;
-    const auto sent = std::ranges::find_if(
+    auto sent = std::ranges::find_if(
         request_.columns, [&](const auto& column) { return column.first == field.name; });
+    if (sent == request_.columns.end()) {
+      sent = std::ranges::find_if(request_.columns, [&](const auto& column) {
+        return equal_ignoring_case(column.first, field.name);
+      });
+    }
+    if (request_.columns.empty() && request_.rows == 0) {
+      given_.push_back({field});
+      return known;
+    }
     if (sent == request_.columns.end()) {
       std::vector<std::string> names;
       names.reserve(request_.columns.size());
@@ -263,8 +273,8 @@ std::shared_ptr<const OnlineReader::Planned> OnlineReader::new_plan(const Online
       const std::string problem =
           fmt::format("the online store has no feature set {} in the project {}; ", quote(name),
                       quote(project_));
-      if (met_.contains(name)) throw Unavailable(problem + "materialize it");
-      throw Error(problem + "apply or materialize it");
+      if (met_.contains(name)) throw Unavailable(problem + "if it is still online, materialize it");
+      throw Error(problem + "apply it with online=True, or materialize it");
     }
     met_.insert(name);
     seals.push_back(found->head.definition);
@@ -274,8 +284,14 @@ std::shared_ptr<const OnlineReader::Planned> OnlineReader::new_plan(const Online
   for (const std::string_view each : split(request.features, '\n')) {
     if (!each.empty()) references.emplace_back(each);
   }
-  Plan plan(references, request.full_names, find);
-  auto planned = std::make_shared<const Planned>(Planned{std::move(plan), std::move(seals)});
+  std::shared_ptr<const Planned> planned;
+  try {
+    Plan plan(references, request.full_names, find);
+    planned = std::make_shared<const Planned>(Planned{std::move(plan), std::move(seals)});
+  } catch (const Error& error) {
+    if (request.for_model) throw Unavailable(fmt::format("the model's features: {}", error.what()));
+    throw;
+  }
   const std::scoped_lock lock(mutex_);
   if (plans_.size() >= kMostPlans) plans_.clear();
   return plans_[shape_of(request)] = planned;

@@ -16,6 +16,8 @@ struct OnlineRequest {
   // Each followed by a line feed.
   std::string features;
   bool full_names = false;
+  // A model chose the features, so it is no fault of the request if one is missing.
+  bool for_model = false;
   size_t rows = 0;
   // Each has a cell for every row, or one for all. They are as read_message() gives them.
   std::vector<std::pair<std::string, std::vector<Cell>>> columns;
@@ -27,6 +29,8 @@ struct OnlineColumn {
   Field field;
   // One for each row, or one for all.
   std::vector<Found> cells;
+  // As Plan::Output has it.
+  uint32_t meaning = 0;
 
   const Found& operator[](size_t row) const { return cells[cells.size() == 1 ? 0 : row]; }
 };

@@ -103,8 +103,9 @@ class Batcher {
       });
       first += some->num_rows();
       rows_ += some->num_rows();
-      if (rows_ == most_ || entries_.size() > kMostBytes)
+      if (rows_ == most_ || entries_.size() > kMostBytes) {
         write_(std::exchange(entries_, {}), std::exchange(rows_, 0));
+      }
     }
   }
 
@@ -167,8 +168,9 @@ void apply_commit(OnlineStore& store, OnlineSet& online, const Commit& commit, P
       batcher.add(rows->Slice(skipped));
     });
   };
-  if (!commit.files.empty())
+  if (!commit.files.empty()) {
     History(set).scan(io::file_dataset(commit.files), true, progress, apply);
+  }
   step_to(batcher.rest(), online.head.version + 1, 0);
 }
 

@@ -1,6 +1,7 @@
 #include "features/plan.h"
 
 #include <arrow/type.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -47,6 +48,18 @@ Plan::Plan(const std::vector<std::string>& references, bool full_names, const Fi
       if (is_new) outputs.push_back({std::move(name), add(part, i, find)});
     }
   }
+  for (Output& output : outputs) output.meaning = meaning_of(output.place);
+}
+
+uint32_t Plan::meaning_of(Place place) const {
+  const Part& part = parts[place.part];
+  const size_t feature = part.features[place.slot];
+  const std::string definition = part.set->definition_of(feature);
+  uint32_t meaning = definition.empty() ? 0 : XXH3_64bits(definition.data(), definition.size());
+  for (const auto& [column, input] : part.inputs) {
+    if (part.set->derived[feature].uses(column.name)) meaning += meaning_of(input);
+  }
+  return meaning;
 }
 
 size_t Plan::part_named(const std::string& name, const Finder& find) {
@@ -101,6 +114,7 @@ std::string Plan::note_of(const Output& output) const {
   }
   return Json{{"project", part.set->project},
               {"feature", part.set->name + ":" + field(output.place).name},
+              {"meaning", output.meaning},
               {"needs", needs}}
       .dump();
 }

@@ -33,6 +33,8 @@ struct Plan {
   struct Output {
     std::string name;
     Place place;
+    // A hash of its definition, and of those that it reads.
+    uint32_t meaning = 0;
   };
 
   using Finder = std::function<std::shared_ptr<const FeatureSet>(const std::string& name)>;
@@ -49,6 +51,7 @@ struct Plan {
 
  private:
   size_t part_named(const std::string& name, const Finder& find);
+  uint32_t meaning_of(Place place) const;
   Place add(size_t part, size_t feature, const Finder& find);
 };
 

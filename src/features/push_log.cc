@@ -98,7 +98,7 @@ Json PushLog::push(const FeatureSet& set, const Push& push, OnlineStore& online)
                  {"dead_letters", rejected.size()},
                  {"unknown_fields", arrivals.checked.unknown}};
   if (!rejected.empty()) {
-    const std::string problem = fmt::format("row {}: {}", rejected[0].row, rejected[0].problem);
+    const std::string problem = fmt::format("row {}: {}", rejected[0].row + 1, rejected[0].problem);
     // Dead letters are offline.
     if (rejected.size() == rows.size() || !push.offline) fail("{}", problem);
     report["first_problem"] = problem;

@@ -2,7 +2,6 @@
 
 #include <curl/curl.h>
 #include <fmt/format.h>
-#include <hiredis/hiredis.h>
 #include <poll.h>
 
 #include <array>

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <chrono>
+#include <hiredis/hiredis.h>
+
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
-
-struct redisReader;
-struct redisReply;
 
 namespace tidemill::features {
 

@@ -1,5 +1,4 @@
 // One Redis hash for each set.
-#include <hiredis/hiredis.h>
 #include <unistd.h>
 
 #include <mutex>

@@ -70,9 +70,14 @@ Retrieval::Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::S
 
   const Validator times({{{options_.time, kTime}}});
   std::atomic<uint64_t> shown = 0;
+  io::ReadOptions reading{
+      .expected = {options_.time}, .never_empty = options_.time, .open_structs = false};
+  for (const Plan::Part& part : plan_.parts) {
+    for (const Field& key : part.set->entities) reading.verbatim.push_back(key.name);
+  }
   progress.start("Reading entity rows");
   io::scan(
-      *entities.open({.expected = {options_.time}, .open_structs = false}), available_cores(),
+      *entities.open(reading), available_cores(),
       [&](int /*worker*/, const io::Batch& batch, io::Turn& turn) {
         const bool from_text = batch.origin->cells == io::Origin::Cells::kText;
         io::Batch alone = batch;

@@ -103,27 +103,62 @@ Array cast_whole(Array values, ValueType type) {
   return arrow::compute::Cast(*values, type.arrow(), options).ValueOr(nullptr);
 }
 
+// As 1.200, which has a fraction or is over a thousand.
+bool may_be_thousands(std::string_view number) {
+  if (number.starts_with('-')) number.remove_prefix(1);
+  const size_t dot = number.find('.');
+  return dot >= 1 && dot <= 3 && number.size() == dot + 4 && number[0] != '0' &&
+         all_digits(number.substr(0, dot)) && all_digits(number.substr(dot + 1));
+}
+
+// A cell of CSV.
+void append_text_cell(std::string& text, const arrow::Array& values, int64_t row, bool commas) {
+  std::string_view cell;
+  if (values.IsValid(row)) {
+    cell = trim(values.type_id() == arrow::Type::STRING_VIEW
+                    ? static_cast<const arrow::StringViewArray&>(values).GetView(row)
+                    : static_cast<const arrow::LargeStringArray&>(values).GetView(row));
+  }
+  if (cell.empty()) {
+    text += "null";
+  } else if (commas && may_be_thousands(cell)) {
+    events::append_quoted(text, fmt::format("{} (thousands, or a fraction?)", cell));
+  } else if (const auto plain = commas ? plain_decimal(cell, ',') : std::nullopt) {
+    events::append_quoted(text, *plain);
+  } else {
+    events::append_quoted(text, cell);
+  }
+}
+
 Array as_messages(const io::Batch& batch, const std::vector<Field>& fields) {
-  std::vector<std::pair<std::string, Array>> columns;
+  struct Column {
+    Array values;
+    bool is_text;
+    bool commas;
+    std::string key;
+  };
+  std::vector<Column> columns;
   for (int i = 0; i < batch.rows->num_columns(); ++i) {
     const Array& values = batch.rows->column(i);
     const auto known = std::ranges::find_if(fields, [&](const Field& field) {
       return equal_ignoring_case(field.name, batch.rows->column_name(i)) &&
              batch.find(field.name) == values;
     });
-    events::append_quoted(columns.emplace_back("", values).first,
+    const bool is_number = known != fields.end() && known->type.item >= Item::kInt32 &&
+                           known->type.item <= Item::kFloat;
+    columns.push_back({values, batch.origin->cells == Cells::kText && is_text(*values->type()),
+                       batch.origin->decimal_commas && is_number});
+    events::append_quoted(columns.back().key,
                           known != fields.end() ? known->name : batch.rows->column_name(i));
   }
   arrow::BinaryBuilder messages;
   std::string text;
   for (int64_t row = 0; row < batch.size(); ++row) {
     text = "{";
-    for (const auto& [key, values] : columns) {
-      events::append_member(text, key, "");
-      append_json_value(text, *values, row);
-      if (batch.origin->cells == Cells::kText && text.ends_with(":\"\"")) {
-        text.replace(text.size() - 2, 2, "null");
-      }
+    for (const Column& column : columns) {
+      events::append_member(text, column.key, "");
+      column.is_text ? append_text_cell(text, *column.values, row, column.commas)
+                     : append_json_value(text, *column.values, row);
     }
     check(messages.Append(text += '}'), batch.origin->name);
   }
@@ -134,11 +169,19 @@ Array as_messages(const io::Batch& batch, const std::vector<Field>& fields) {
 
 Validator::Validator(Rules rules) : rules_(std::move(rules)), schema_(schema_of(rules_.fields)) {
   expr::call("is_null", {arrow::Datum(0)});  // Sets Arrow's kernels up.
-  for (const Field& field : rules_.fields) places_.emplace(field.name, places_.size());
+  for (size_t i = 0; i < rules_.fields.size(); ++i) {
+    places_.insert_or_assign(rules_.fields[i].name, i);
+    places_.emplace(lower(rules_.fields[i].name), i);
+  }
 }
 
 io::ReadOptions Validator::read_options() const {
-  return {.expected = schema_->field_names(), .open_structs = false, .keep_json_lines = true};
+  const auto time = std::ranges::find(rules_.fields, kTime, &Field::type);
+  return {.expected = schema_->field_names(),
+          .never_empty = time != rules_.fields.end() ? time->name : "",
+          .verbatim = schema_->field_names(),
+          .open_structs = false,
+          .keep_json_lines = true};
 }
 
 Checked Validator::check(const io::Batch& batch) const {
@@ -222,7 +265,8 @@ bool Validator::read(std::string_view message, bool from_text, std::vector<Cell>
   const auto each = [&](std::string_view name, Cell& value) {
     // Messages mostly have the fields in their order.
     if (next == cells.size() || rules_.fields[next].name != name) {
-      const auto place = places_.find(name);
+      auto place = places_.find(name);
+      if (place == places_.end()) place = places_.find(lower(name));
       if (place == places_.end()) {
         if (name == "feature_set" && !rules_.set.empty()) {
           named = std::move(value);

@@ -27,6 +27,8 @@ struct Origin {
   enum class Cells : uint8_t { kTyped, kText, kJsonLines };
   // Where they are text, an empty one is missing.
   Cells cells = Cells::kTyped;
+  // In its text, a comma may be the decimal mark.
+  bool decimal_commas = false;
   // By column.
   std::map<std::string, std::string> feature_notes;
 };

@@ -18,13 +18,16 @@ class CsvDecoder {
       : origin_(std::make_shared<Origin>(Origin{.name = name,
                                                 .columns = layout.columns,
                                                 .positional = layout.data_offset == 0,
-                                                .cells = Origin::Cells::kText})),
+                                                .cells = Origin::Cells::kText,
+                                                .decimal_commas = layout.delimiter == ';'})),
         dialect_{layout.delimiter, options.quoting},
         skip_empty_rows_(contains_ignoring_case(layout.columns, options.never_empty)) {
     arrow::FieldVector fields;
     for (uint32_t column = 0; column < layout.columns.size(); ++column) {
       if (!options.wants(layout.columns[column])) continue;
       wanted_.push_back(column);
+      with_commas_.push_back(origin_->decimal_commas &&
+                             !contains_ignoring_case(options.verbatim, layout.columns[column]));
       fields.push_back(arrow::field(layout.columns[column], arrow::utf8_view()));
     }
     schema_ = arrow::schema(std::move(fields));
@@ -43,8 +46,9 @@ class CsvDecoder {
     std::vector<uint32_t> rows = find_rows(block, tokens);
     arrow::ArrayDataVector columns;
     columns.reserve(wanted_.size());
-    for (const uint32_t column : wanted_) {
-      columns.push_back(decode_column(block, tokens.starts.data() + column, rows));
+    for (size_t i = 0; i < wanted_.size(); ++i) {
+      columns.push_back(
+          decode_column(block, tokens.starts.data() + wanted_[i], rows, with_commas_[i]));
     }
     auto batch = arrow::RecordBatch::Make(schema_, std::ssize(rows), std::move(columns));
     for (uint32_t& row : rows) row = tokens.starts[row];
@@ -92,25 +96,26 @@ class CsvDecoder {
   }
 
   std::shared_ptr<arrow::ArrayData> decode_column(const TextBlock& block, const uint32_t* starts,
-                                                  const std::vector<uint32_t>& rows) const {
+                                                  const std::vector<uint32_t>& rows,
+                                                  bool commas) const {
     const int64_t count = std::ssize(rows);
     const char* const text = block.text.data();
     TextColumn column(count, block.buffer);
-    const bool verbatim = !block.has_quote && dialect_.delimiter != ';';
+    const bool verbatim = !block.has_quote && !commas;
     for (int64_t row = 0; row < count; ++row) {
       const uint32_t start = starts[rows[row]];
       const uint32_t size = starts[rows[row] + 1] - 1 - start;
       if (verbatim) {
         column.set_from_block(row, text, start, size);
       } else {
-        set_with_care(column, row, text, start, size);
+        set_with_care(column, row, text, start, size, commas);
       }
     }
     return column.finish(arrow::utf8_view());
   }
 
   void set_with_care(TextColumn& column, int64_t row, const char* text, uint32_t start,
-                     uint32_t size) const {
+                     uint32_t size, bool commas) const {
     std::string_view cell(text + start, size);
     if (dialect_.quoting && cell.starts_with('"')) {
       if (cell.find('"', 1) != size - 1) {
@@ -120,7 +125,7 @@ class CsvDecoder {
       cell = {text + ++start, size -= 2};
     }
     // Spreadsheets separate with semicolons where the comma is the decimal mark.
-    if (const auto number = dialect_.delimiter == ';' ? plain_decimal(cell, ',') : std::nullopt) {
+    if (const auto number = commas ? plain_decimal(cell, ',') : std::nullopt) {
       column.set_copy(row, *number);
     } else {
       column.set_from_block(row, text, start, size);
@@ -131,6 +136,7 @@ class CsvDecoder {
   Dialect dialect_;
   bool skip_empty_rows_;
   std::vector<uint32_t> wanted_;
+  std::vector<bool> with_commas_;
   std::shared_ptr<arrow::Schema> schema_;
 };
 

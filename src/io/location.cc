@@ -149,8 +149,9 @@ std::string Location::read(int64_t max_bytes) const {
   // Reading takes as much memory as is asked for. The file may have been replaced meanwhile.
   const int64_t likely = kind == Kind::kFile ? 2 * size + (1 << 20) : max_bytes;
   auto bytes = unwrap(open_stream()->Read(std::min(likely, max_bytes) + 1), name_);
-  if (likely < max_bytes && bytes->size() > likely)
+  if (likely < max_bytes && bytes->size() > likely) {
     bytes = unwrap(open_stream()->Read(max_bytes + 1), name_);
+  }
   if (bytes->size() > max_bytes) fail("{} is over the limit of {}", name_, format_size(max_bytes));
   return bytes->ToString();
 }

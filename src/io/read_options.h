@@ -31,6 +31,8 @@ struct ReadOptions {
   // In a file with this column, a line of nothing but separators is not a row. In other files it
   // may be a row without values, and is kept.
   std::string never_empty;
+  // Columns whose decimal commas stay, since the caller knows their types.
+  std::vector<std::string> verbatim;
   // If false, a struct stays one column.
   bool open_structs = true;
   // JSON lines are not decoded, and come as one column of bytes.

@@ -33,6 +33,7 @@ float fm_forward(Example example, sparse::Segment factors, float* sums) {
 }
 
 void fm_gradients(Example example, sparse::Segment factors, const float* sums, float* out) {
+  if (example.rows.empty()) return;
   for_lanes(factors.width, [&](auto d, size_t at) HWY_ATTR {
     const auto sum = hn::LoadU(d, sums + at);
     float* next = out + at;

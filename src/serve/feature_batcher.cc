@@ -12,8 +12,9 @@ constexpr size_t kBatchBytes = 8 << 10;
 
 FeatureBatcher::FeatureBatcher(FeatureSource& source, std::string project, int threads)
     : source_(source), project_(std::move(project)) {
-  for (int i = 0; i < threads; ++i)
+  for (int i = 0; i < threads; ++i) {
     threads_.emplace_back(std::bind_front(&FeatureBatcher::run, this));
+  }
 }
 
 void FeatureBatcher::add(std::span<net::Exchange* const> exchanges) {
@@ -51,7 +52,8 @@ net::Reply FeatureBatcher::answer(std::string_view body) {
 }
 
 void FeatureBatcher::answer_together(std::span<net::Exchange* const> exchanges) {
-  std::vector<std::optional<net::Reply>> replies(exchanges.size());
+  // Until it is answered, each has no body.
+  std::vector<net::Reply> replies(exchanges.size());
   try {
     std::vector<features::OnlineRequest> requests;
     requests.reserve(exchanges.size());
@@ -64,19 +66,19 @@ void FeatureBatcher::answer_together(std::span<net::Exchange* const> exchanges) 
                                         });
   } catch (const features::Unavailable& error) {
     for (size_t i = 0; i < exchanges.size(); ++i) {
-      if (!replies[i]) replies[i] = exchanges[i]->failure(503, error.what());
+      if (replies[i].body.empty()) replies[i] = exchanges[i]->failure(503, error.what());
     }
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): each is tried alone below.
   }
   for (size_t i = 0; i < exchanges.size(); ++i) {
     try {
-      if (!replies[i]) replies[i] = answer(exchanges[i]->body());
+      if (replies[i].body.empty()) replies[i] = answer(exchanges[i]->body());
     } catch (const std::exception&) {
       replies[i] = exchanges[i]->failure();
     }
   }
   for (size_t i = 0; i < exchanges.size(); ++i) {
-    exchanges[i]->resume([reply = *std::move(replies[i])]() mutable { return std::move(reply); });
+    exchanges[i]->resume([reply = std::move(replies[i])]() mutable { return std::move(reply); });
   }
 }
 

@@ -41,7 +41,8 @@ void write_column(const features::OnlineColumn& found, FeatureFiller::Filled::Co
       continue;
     }
     column.views.push_back(ShortText::refer(text.data(), text.size(), 0, column.long_texts.size()));
-    if ((column.long_texts += text).size() > INT32_MAX) {
+    column.long_texts += text;
+    if (column.long_texts.size() > INT32_MAX) {
       throw TooLarge(fmt::format("{} is too long for so many rows", found.field.name));
     }
   }
@@ -59,7 +60,7 @@ FeatureFiller::FeatureFiller(const model::Predictor& model) : columns_(model.col
     const auto note = model.layout.feature_notes.find(columns_[column]);
     if (note == model.layout.feature_notes.end()) continue;
     const model::Json json = model::Json::parse(note->second);
-    Feature feature{column, json.at("project"), json.at("feature")};
+    Feature feature{column, json.at("project"), json.at("feature"), json.at("meaning")};
     for (const model::Json& need : json.at("needs")) feature.needs.push_back(column_named(need));
     features_.push_back(std::move(feature));
   }
@@ -88,10 +89,11 @@ void FeatureFiller::fill(const std::vector<size_t>& missing, std::span<const Tex
                          size_t rows, FeatureSource& source, Filled& filled) const {
   filled.columns.assign(given.begin(), given.end());
   std::map<std::string, std::vector<const Feature*>> by_project;
-  for (const size_t place : missing)
+  for (const size_t place : missing) {
     by_project[features_[place].project].push_back(&features_[place]);
+  }
   for (const auto& [project, wanted] : by_project) {
-    features::OnlineRequest request{.full_names = true, .rows = rows};
+    features::OnlineRequest request{.full_names = true, .for_model = true, .rows = rows};
     std::set<size_t> needs;
     for (const Feature* const feature : wanted) {
       (request.features += feature->reference) += '\n';
@@ -117,6 +119,10 @@ void FeatureFiller::fill(const std::vector<size_t>& missing, std::span<const Tex
       next = std::find_if(next, answer.columns.end(), is_it);
       if (next == answer.columns.end()) next = std::ranges::find_if(answer.columns, is_it);
       if (next == answer.columns.end()) fail("the model's feature {} is unusable", quote(name));
+      if (next->meaning != feature->meaning) {
+        throw features::Unavailable(
+            fmt::format("{} has been redefined since the model was trained", feature->reference));
+      }
       Filled::Column& column = filled.own.emplace_back();
       write_column(*next, column);
       filled.columns[feature->column] = {column.views, column.long_texts};

@@ -42,6 +42,7 @@ class FeatureFiller {
     size_t column;
     std::string project;
     std::string reference;
+    uint32_t meaning;
     std::vector<size_t> needs;
   };
 

@@ -30,8 +30,9 @@ void FeatureRoutes::read(net::Exchange& exchange) {
     return;
   }
   std::vector<net::Exchange*>& arrived = arrived_[exchange.thread()];
-  if (arrived.empty())
+  if (arrived.empty()) {
     exchange.defer([this, &arrived] { batcher_.add(std::exchange(arrived, {})); });
+  }
   arrived.push_back(&exchange);
 }
 

@@ -180,6 +180,7 @@ void Pooling::backward(const float* gradient, float* sums, const Team& team) con
 void Pooling::backward_feature(size_t feature, const float* gradient, float* sums) const {
   const size_t width = spec_.width;
   const std::vector<uint32_t>& numbers = bags_->numbers[feature];
+  if (numbers.empty()) return;
   const Destination place = destination(feature);
   if (spec_.mode == Mode::kSum) {
     add_vectors(width, numbers.size(),

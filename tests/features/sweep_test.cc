@@ -82,8 +82,9 @@ RC_GTEST_PROP(Sweep, AgreesWithALoopOverAllEvents, ()) {
         holders = {i};
       }
     }
-    RC_ASSERT(window.is_total() ? sweep.number().integer == sum
-                                : std::ranges::equal(sweep.holders(), holders));
+    const bool agrees = (window.is_total() ? sweep.number().integer == sum
+                                           : std::ranges::equal(sweep.holders(), holders));
+    RC_ASSERT(agrees);
     ++now;
   }
 }

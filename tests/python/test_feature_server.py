@@ -84,6 +84,14 @@ def test_a_push_is_online_at_once_and_counts_once(online, serve):
     assert (read(server, "users:v"), ask(online, soon + 60)) == (5, [None])
 
 
+def test_a_new_feature_undoes_no_push(online, serve):
+    online.apply(users())
+    server = serve()
+    push(server, "users", [2])
+    online.apply(FeatureSet("users", {"user": "int64"}, {"v": "int64", "w": "int64"}))
+    assert read(server, "users:v") == 2
+
+
 def test_pushes_and_drains_at_once(online, serve):
     online.apply(SUMS)
     server = serve()
@@ -168,3 +176,9 @@ def test_a_model_needs_only_the_ids(online, serve, way):
     ]:
         status, answer = server.call("/v1/models/default/score", {"rows": body})
         assert (status, problem in answer["error"]) == (400, True), answer
+    with pytest.raises(tm.Error, match="'cart' reads users:spend"):
+        online.apply(FeatureSet("users", {"user": "int64"}, {"vip": "bool"}))
+    for name, problem in [("other", "no feature 'views'"), ("views", "has been redefined")]:
+        online.apply(WindowSet("items", {"item": "string"}, {}, {name: Window(tm.n(_), "1 h")}))
+        status, answer = server.call("/v1/models/default/score", {"rows": asked[:1]})
+        assert (status, problem in answer["error"]) == (503, True), answer

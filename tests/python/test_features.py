@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import tidemill as tm
 from deltalake import DeltaTable, write_deltalake
-from feature_stores import START, TIMES, ask, at, history, users
+from feature_stores import TIMES, ask, at, history, users
 from tidemill.features import ExternalTable, FeatureSet, FeatureStore
 
 
@@ -337,3 +337,17 @@ def test_format_1_opens(root):
     assert features.list_feature_sets() == [users(dt.timedelta(days=1))]
     assert ask(features, 20, 30) == [1, 2]
     assert features.dead_letters()["error_message"].to_pylist() == ["event_timestamp is missing"]
+
+
+def test_csv_as_people_save_it(features):
+    features.apply(FeatureSet("s", {"id": "string"}, {"x": "double", "city": "string"}))
+    lines = ["ID; event_timestamp; X; city", " 1,5 ;2026-01-01 00:00:00 UTC; 1.234,5; Köln", ";;;"]
+    Path("rows.csv").write_text("\n".join([*lines, "b;2026-01-01;1.200;"]))
+    report = features.ingest("s", "rows.csv")
+    assert (report["rows"], report["dead_letters"]) == (1, 1)
+    assert "thousands" in report["first_problem"]
+    Path("asked.csv").write_text("event_timestamp;id\n2026-01-02; 1,5\n;\n")
+    found = features.get_historical_features("asked.csv", "s:*").to_arrow()
+    assert found.select(["x", "city"]).to_pylist() == [{"x": 1234.5, "city": "Köln"}]
+    with pytest.raises(tm.Error, match="no column 'x'"):
+        features.ingest("s", pa.table({"id": ["a"], "xx": [1], "event_timestamp": [at(0)]}))

@@ -74,6 +74,7 @@ def test_requests_at_fault_are_named(online):
     ]:
         with pytest.raises(tm.Error, match=problem):
             online.get_online_features([feature], [row])
+    assert online.get_online_features("users:v", []).to_dict() == {"user": [], "v": []}
 
 
 def test_every_type_and_key(online):

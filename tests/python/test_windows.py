@@ -218,6 +218,21 @@ def test_cleaning_the_event_store_changes_no_training_set(store, features, seed)
     ]
 
 
+def test_a_source_that_chose_nothing_can_be_corrected(sqlite_store, features):
+    store = FeatureStore()
+    sqlite_store.insert("shop", [event("view")])
+    windows = {"n": Window(tm.n(_))}
+
+    def copied(name):
+        source = EventStoreSource("shop", "user", name)
+        store.apply(WindowSet("w", {"user": "string"}, {}, windows, source=source))
+        return store.consume("w")["rows"]
+
+    assert [copied("veiw"), copied("view"), copied("view")] == [0, 1, 0]
+    with pytest.raises(tm.Error, match="copied only once"):
+        copied("buy")
+
+
 def test_properties_are_as_they_were_known(sqlite_store, features):
     store = FeatureStore()
     store.apply(shop_sets())
@@ -279,7 +294,7 @@ def test_labels_agree_with_a_plain_loop(seed):
 
 def test_labels_without_outcomes_and_with_ids_as_text():
     shown = pd.DataFrame({"id": [1, 2], "event_timestamp": at(0)})
-    shown.iloc[1:].to_csv("clicks.csv", index=False)
+    shown.iloc[1:].astype({"id": float}).to_csv("clicks.csv", index=False)
     assert label(shown, "clicks.csv", on="id", window="1 h").to_pandas().label.tolist() == [0, 1]
     assert label(shown, shown.iloc[:0], on="id", window="1 h").report["positives"] == 0
 

@@ -6,6 +6,7 @@ import runpy
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -24,7 +25,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _apply(store: FeatureStore, given: Arguments) -> Result:
-    defined = runpy.run_path(given.file).values()
+    try:
+        defined = runpy.run_path(given.file).values()
+    except (Error, OSError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = "".join(f", line {f.lineno}" for f in frames if f.filename == given.file)
+        raise Error(f"{given.file}{lines}: {type(error).__name__}: {error}") from error
     sets = list({id(each): each for each in defined if isinstance(each, AnySet)}.values())
     if not sets:
         raise Error(f"{given.file} has no variable that is a FeatureSet, WindowSet or DerivedSet")

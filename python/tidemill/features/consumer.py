@@ -15,15 +15,15 @@ _PATIENCE_SECONDS = 120
 
 
 def open_streams(
-    intake: Intake, home: str, event_store: str, kafka: Mapping[str, Any] | None
+    intake: Intake, home: str, event_store: str | None, kafka: Mapping[str, Any] | None
 ) -> list[native.Stream]:
-    """Kafka is left out unless it has settings, if only empty ones."""
+    """None leaves the event store out, or Kafka."""
     stored, table = intake.stored, intake.table.id
     streams = [native.open_pushes(stored, home)]
     source = described(stored)["source"]
-    if source and source["kind"] != "kafka":
+    if event_store and source and source["kind"] != "kafka":
         streams.append(native.open_events(stored, table, event_store, intake.mark))
-    elif source and kafka is not None:
+    elif source and source["kind"] == "kafka" and kafka is not None:
         settings = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in kafka.items()}
         streams.append(native.open_kafka(stored, table, settings))
     return streams
@@ -74,4 +74,7 @@ class Consumer:
             print("The online store has caught up.", file=sys.stderr)
         self.online_problem = problem
         for table in (intake.table, intake.letters):
-            table.tidy()
+            try:
+                table.tidy()
+            except Error as error:
+                print(f"Small files were not joined: {error}", file=sys.stderr)

@@ -113,7 +113,9 @@ class DerivedSet:
             name, _, feature = reference.partition(":")
             offered = dict(find(name).offered())
             if feature not in offered:
-                raise Error(f"{name!r} has no feature {feature!r}; it has: {', '.join(offered)}")
+                raise Error(
+                    f"{self.name!r} reads {reference}, but {name!r} has only: {', '.join(offered)}"
+                )
             inputs[reference] = offered[feature]
         own = [*self.request, "event_timestamp"]
         names = {name: name for name in (*own, *(each.replace(":", "__") for each in inputs))}

@@ -106,7 +106,9 @@ class Delta:
             return self._table.transaction_version(lane)
 
     def add(self, files: Sequence[Mapping[str, Any]], marks: Mapping[str, int]) -> None:
-        """Commits files that the engine has synced. Another writer's move of a mark is a Conflict."""
+        """Commits files that the engine has synced. If another moved a mark, it is a Conflict."""
+        if len(files) > 1 and {f["path"] for f in files} - {*native.list_folder(self.url)}:
+            raise Error(f"{self.url}: writing took longer than its retention, so nothing is stored")
         now = int(time.time() * 1000)
         actions = [AddAction(f["path"], f["size"], {}, now, True, f["stats"]) for f in files]
         if actions or marks:

@@ -54,10 +54,12 @@ class Intake:
         """Commits what comes next, and returns whether the stream has caught up."""
         messages = stream.read(self.mark, milliseconds, quiet)
         lanes = dict(messages.lanes())
-        while lanes:
+        for tries_left in reversed(range(100 if lanes else 0)):
             try:
                 self._take_messages(messages, lanes)
             except Conflict:
+                if not tries_left:
+                    raise
                 continue
             stream.release(messages)
             break

@@ -25,6 +25,8 @@ def _to_json(value: Any) -> Any:
 
 def _columns_of(entities: Entities) -> Mapping[str, Any]:
     if isinstance(entities, Mapping):
+        if any(isinstance(each, str | bytes | int | float) for each in entities.values()):
+            raise Error('give a list of rows, as in [{"user": 7}], or a list for each column')
         return entities
     if not isinstance(entities, Sequence):
         return dict(pa.table(to_table(entities)).to_pydict())

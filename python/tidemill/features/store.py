@@ -12,6 +12,7 @@ from tidemill.data import Data, Path, path_text, paths_in, to_dataset, to_table
 from tidemill.events.settings import to_json
 from tidemill.features.consumer import Consumer, open_streams
 from tidemill.features.definitions import AnySet, DerivedSet, from_engine
+from tidemill.features.event_sources import leave_source, reads_events
 from tidemill.features.intake import Intake
 from tidemill.features.offline import Offline, described, history, takes_rows
 from tidemill.features.online import Entities, Online, OnlineResponse
@@ -85,18 +86,21 @@ class FeatureStore:
         stored += [
             each.for_engine(self.project, find) for each in given if isinstance(each, DerivedSet)
         ]
+        for kept in self.list_feature_sets():
+            if isinstance(kept, DerivedSet) and all(each.name != kept.name for each in given):
+                kept.for_engine(self.project, find)
         self._registry.apply(stored, self._prepare)
+        for each in stored:
+            self._drain(each, pushes_only=True)
 
     def _prepare(self, stored: native.FeatureSet) -> None:
         old = self._registry.get(stored.name) if stored.name in self._registry.names() else None
+        if old and takes_rows(old):
+            leave_source(old, stored, self._offline, self._event_store)
         table = self._offline.create(stored) if takes_rows(stored) else None
-        before = described(old) if old else {"online": False, "source": None}
-        source = described(stored)["source"]
-        if old and before["source"] not in (None, source) and before["source"]["kind"] != "kafka":
-            native.close_events(old, self._offline.table(old).id, self._event_store)
-        if table and source and source["kind"] != "kafka":
+        if table and reads_events(stored):
             native.open_events(stored, table.id, self._event_store, table.mark)
-        self._online.define(stored, table, before["online"])
+        self._online.define(stored, table, bool(old and described(old)["online"]))
 
     def get_feature_set(self, name: str) -> AnySet:
         return from_engine(self._registry.get(name))
@@ -117,7 +121,9 @@ class FeatureStore:
         rows = to_table(data, _with_own_types) if paths_in(data) is None else data
         intake = self._intake(name, "ingest", max_ahead)
         intake.take(to_dataset(rows), False, self.quiet)
-        return self._finish(intake)
+        report = self._finish(intake)
+        self._drain(intake.stored, pushes_only=True)
+        return report
 
     def consume(
         self,
@@ -130,7 +136,7 @@ class FeatureStore:
     ) -> dict[str, Any]:
         """Ingests what the set's source has, and what was pushed, with a commit each `interval`.
 
-        It ends once it has caught up, or else when `stop` is set. `kafka` has librdkafka's settings.
+        It ends once it has caught up, or else when `stop` is set. `kafka` is for librdkafka.
         """
         milliseconds = duration_of("interval", interval)
         if not 0 < milliseconds <= 60_000:
@@ -169,7 +175,7 @@ class FeatureStore:
         report = intake.report
         if report["dead_letters"]:
             self._note(
-                f"{report['dead_letters']:,} rows were not valid, and are among the dead letters. "
+                f"Not valid, and now dead letters: {report['dead_letters']:,} of the rows. "
                 f"The first: {report['first_problem']}"
             )
         if unknown := dict(report["unknown_fields"]):
@@ -177,29 +183,28 @@ class FeatureStore:
             self._note(f"{name} has no such features, so these were left out: {', '.join(unknown)}")
         return report | {"unknown_fields": unknown, "online_problem": consumer.online_problem}
 
-    def _drain(self, stored: native.FeatureSet) -> None:
-        """Copies what waits in the push log and in the event store."""
-        source = described(stored)["source"]
+    def _drain(self, stored: native.FeatureSet, pushes_only: bool = False) -> None:
+        """Copies what waits in the push log, which a rebuilt set lacks, and in the event store."""
+        events = self._event_store if reads_events(stored) and not pushes_only else None
         if not takes_rows(stored) or not (
-            (source and source["kind"] != "kafka")
-            or os.path.exists(f"{self.home}/features/pushes.db")
+            events or os.path.exists(f"{self.home}/features/pushes.db")
         ):
             return
         intake = self._intake(stored.name, "drain")
         consumer = Consumer(intake, self._online, self.quiet)
-        consumer.run(
-            open_streams(intake, self.home, self._event_store, None), 0, None, lambda: None
-        )
+        consumer.run(open_streams(intake, self.home, events, None), 0, None, lambda: None)
         if intake.report["dead_letters"]:
             self._finish(intake, consumer)
 
     def materialize(self, name: str | None = None) -> dict[str, int]:
-        """Builds the online values of one set or of all anew, and returns how many entities each has."""
+        """Builds one set or all anew online, and returns how many entities each has."""
         entities = {}
         for stored in self._chosen(name):
             if described(stored)["online"]:
                 self._drain(stored)
-                entities[stored.name] = self._online.materialize(stored)
+                count = self._online.materialize(stored)
+                if "derived" not in described(stored):
+                    entities[stored.name] = count
                 self._drain(stored)
             elif name is not None:
                 raise Error(f"{name!r} has online=False")

@@ -31,7 +31,7 @@ def tree_of(name: str, expression: Any, columns: Collection[str]) -> Tree:
 class Window:
     """An aggregate of an entity's events in the time `over` before a moment, or in all time before.
 
-    It is `n(_)`, or a row-wise expression's count(), sum(), mean(), min(), max(), last() or tail(n).
+    It is `n(_)`, or an expression's count(), sum(), mean(), min(), max(), last() or tail(n).
     """
 
     aggregate: Any
