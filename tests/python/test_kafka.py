@@ -64,12 +64,8 @@ def message(user, v, seconds=0, **more):
 
 
 def rows_of(store, name):
-    return (
-        DeltaTable(store.table_url(name))
-        .to_pyarrow_table(engine="datafusion")
-        .sort_by("arrival_number")
-        .to_pylist()
-    )
+    rows = DeltaTable(store.table_url(name)).to_pyarrow_table(engine="datafusion").to_pylist()
+    return sorted(rows, key=lambda row: row["arrival_number"])
 
 
 def test_feature_rows_and_json_on_a_shared_topic(features, kafka):
