@@ -42,12 +42,12 @@ class File {
   // LMDB's locks belong to the process, which may therefore open a file only once.
   static std::shared_ptr<File> open(const std::string& path) {
     static std::mutex mutex;
-    static std::map<std::string, std::weak_ptr<File>> files;
+    static std::map<std::string, std::shared_ptr<File>> files;
     const std::scoped_lock lock(mutex);
-    std::weak_ptr<File>& known = files[std::filesystem::weakly_canonical(path)];
-    std::shared_ptr<File> file = known.lock();
-    if (file && file->is_current()) return file;
-    known = file = std::make_shared<File>(path);
+    // Only here are they closed, so none is opened while it is closing.
+    std::erase_if(files, [](const auto& each) { return each.second.use_count() <= 1; });
+    std::shared_ptr<File>& file = files[std::filesystem::weakly_canonical(path)];
+    if (!file || !file->is_current()) file = std::make_shared<File>(path);
     return file;
   }
 

@@ -148,7 +148,8 @@ class Lookup {
         fail("the online store has rows of {} from {}, and cannot tell what was before them",
              quote(wanted.set->name), time_text(record.horizon() / 1000));
       }
-      record.find(time, wanted.features, into);
+      // If the writer's clock is ahead, the rows that ours would choose are gone.
+      record.find(std::max(time, record.horizon()), wanted.features, into);
       for (Found*& next : into) ++next;
     }
   }
