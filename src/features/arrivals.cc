@@ -3,6 +3,8 @@
 #include <arrow/array.h>
 #include <arrow/record_batch.h>
 
+#include <chrono>
+
 #include "base/times.h"
 #include "expr/arrays.h"
 #include "expr/kernels.h"
@@ -25,6 +27,10 @@ expr::Array of_valid_rows(const Checked& checked, const std::vector<int64_t>& al
 }
 
 }  // namespace
+
+int64_t first_arrival_number() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+}
 
 Validator::Rules rules_of(const FeatureSet& set, int64_t max_ahead) {
   return {set.row_fields(), set.project, set.name, 1000 * (time_now() + max_ahead)};

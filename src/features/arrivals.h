@@ -13,6 +13,9 @@ constexpr int64_t kUsualMaxAhead = 86'400'000;
 
 Validator::Rules rules_of(const FeatureSet& set, int64_t max_ahead);
 
+// The time in nanoseconds. Rows take longer than one each, so later rows get greater numbers.
+int64_t first_arrival_number();
+
 // Some rows on their way in.
 struct Arrivals {
   struct Origin {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "base/parallel.h"
@@ -63,9 +62,7 @@ class Ingestion {
   std::string job_;
   PartFiles rows_;
   PartFiles letters_;
-  // Rows take longer than a nanosecond each, so a later job's numbers are all greater.
-  int64_t next_number_ =
-      std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
+  int64_t next_number_ = first_arrival_number();
   int64_t rejected_ = 0;
   std::string first_problem_;
   std::map<std::string, int64_t> unknown_;

@@ -80,10 +80,6 @@ class PushStream final : public Stream {
   std::unique_ptr<Database> database_;
 };
 
-int64_t nanoseconds_now() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
-}
-
 }  // namespace
 
 Json PushLog::push(const FeatureSet& set, const Push& push, OnlineStore& online) {
@@ -104,7 +100,7 @@ Json PushLog::push(const FeatureSet& set, const Push& push, OnlineStore& online)
     report["first_problem"] = problem;
   }
   if (rows.empty()) return report;
-  const int64_t first = push.offline ? append(set, push.rows) : nanoseconds_now();
+  const int64_t first = push.offline ? append(set, push.rows) : first_arrival_number();
   if (!push.online || !set.online) return report;
   arrivals.numbers.resize(rows.size());
   std::iota(arrivals.numbers.begin(), arrivals.numbers.end(), first);
@@ -127,7 +123,7 @@ int64_t PushLog::append(const FeatureSet& set, const std::vector<std::string>& r
     if (!database_) database_ = open_log(path_);
     Transaction transaction(*database_, Database::Access::kWrite);
     const int64_t first =
-        std::max(nanoseconds_now(),
+        std::max(first_arrival_number(),
                  database_->number("SELECT next_number FROM tidemill_push_log").value_or(0));
     database_->run("UPDATE tidemill_push_log SET next_number = $1", {first + std::ssize(rows)});
     database_->run("INSERT INTO tidemill_pushes VALUES ($1, $2, $3)",

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tidemill._engine import Error, native
+from tidemill.features.event_sources import reads_events
 from tidemill.features.intake import Intake
 from tidemill.features.offline import described
 from tidemill.features.online import Online
@@ -20,10 +21,10 @@ def open_streams(
     """None leaves the event store out, or Kafka."""
     stored, table = intake.stored, intake.table.id
     streams = [native.open_pushes(stored, home)]
-    source = described(stored)["source"]
-    if event_store and source and source["kind"] != "kafka":
-        streams.append(native.open_events(stored, table, event_store, intake.mark))
-    elif source and source["kind"] == "kafka" and kafka is not None:
+    if reads_events(stored):
+        if event_store:
+            streams.append(native.open_events(stored, table, event_store, intake.mark))
+    elif described(stored)["source"] and kafka is not None:
         settings = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in kafka.items()}
         streams.append(native.open_kafka(stored, table, settings))
     return streams
