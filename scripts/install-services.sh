@@ -9,6 +9,17 @@ if [ ! -d build/kafka ]; then
   mv build/kafka.partial build/kafka
 fi
 
+if [ ! -d build/azurite ] && command -v npm >/dev/null; then
+  echo "Installing Azure's emulator with npm into build/azurite"
+  npm install --silent --ignore-scripts --prefix build/azurite.partial azurite@3.37.0
+  mv build/azurite.partial build/azurite
+fi
+
+if [ ! -x build/gcs/fake-gcs-server ] && command -v go >/dev/null; then
+  echo "Installing an emulator of Google Cloud Storage with Go into build/gcs"
+  GOBIN="$PWD/build/gcs" go install github.com/fsouza/fake-gcs-server@v1.56.1
+fi
+
 missing=()
 for service in weed:seaweedfs consul:consul; do
   program=${service%:*}

@@ -57,6 +57,14 @@ void bind_sets(nb::module_& module) {
         return names;
       },
       WithoutGil());
+  module.def("read_file", [](const std::string& url, int64_t most_bytes) {
+    std::string bytes;
+    {
+      const nb::gil_scoped_release released;
+      bytes = io::Location(url).read(most_bytes);
+    }
+    return nb::bytes(bytes.data(), bytes.size());
+  });
   module.def("parse_size", &parse_size);
   nb::class_<SetRegistry>(module, "SetRegistry")
       .def(nb::init<std::string, std::string>())

@@ -1,7 +1,7 @@
 #include "base/error.h"
 #include "bindings/bindings.h"
 #include "cli/command_line.h"
-#include "io/location.h"
+#include "io/object_stores.h"
 
 namespace tidemill::bindings {
 namespace {

@@ -5,7 +5,7 @@
 #include "cli/command_line.h"
 #include "cli/python_command.h"
 #include "dense/runtime.h"
-#include "io/location.h"
+#include "io/object_stores.h"
 
 namespace tidemill::cli {
 namespace {

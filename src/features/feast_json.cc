@@ -2,6 +2,7 @@
 
 #include <arrow/util/base64.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <set>
@@ -18,6 +19,7 @@ using Columns = decltype(OnlineRequest::columns);
 using Item = ValueType::Item;
 using Kind = Cell::Kind;
 
+constexpr size_t kMostRowFields = 1000;
 constexpr std::array<std::string_view, 4> kStatuses = {R"("PRESENT",)", R"("NULL_VALUE",)",
                                                        R"("NOT_FOUND",)", R"("OUTSIDE_MAX_AGE",)"};
 
@@ -49,6 +51,25 @@ bool read_columns(Cell& object, Columns& columns, size_t& rows) {
     }
     rows = cells.size();
     columns.emplace_back(name, std::move(cells));
+  }
+  return true;
+}
+
+// From [{"name": value}].
+bool read_rows(Cell& list, Columns& columns, size_t& rows) {
+  if (!columns.empty()) return false;
+  for (Cell& row : list.items) {
+    const bool is_first = rows++ == 0;
+    bool fits = row.kind == Kind::kObject && (is_first || row.items.size() == 2 * columns.size());
+    for (size_t i = 0; fits && i < row.items.size(); i += 2) {
+      const std::string& name = row.items[i].text;
+      if (is_first) columns.emplace_back(name, std::vector<Cell>());
+      if (columns.size() > kMostRowFields) fail("a row has over {} fields", kMostRowFields);
+      const auto column = std::ranges::find(columns, name, &Columns::value_type::first);
+      fits = column != columns.end() && column->second.size() + 1 == rows;
+      if (fits) column->second.push_back(std::move(row.items[i + 1]));
+    }
+    if (!fits) fail(R"(the entity rows must have the same keys, as in [{{"user": 7}}])");
   }
   return true;
 }
@@ -109,7 +130,10 @@ void append_moment(std::string& text, int64_t time) {
 OnlineRequest read_online_request(std::string_view body) {
   OnlineRequest request;
   read_body(body, [&](std::string_view name, Cell& value) {
-    if (name == "entities") return read_columns(value, request.columns, request.rows);
+    if (name == "entities") {
+      const auto read = value.kind == Kind::kList ? read_rows : read_columns;
+      return read(value, request.columns, request.rows);
+    }
     if (name == "full_feature_names") {
       request.full_names = value.text == "true";
       return value.kind == Kind::kBool;

@@ -2,7 +2,6 @@
 
 #include <arrow/buffer.h>
 #include <arrow/filesystem/localfs.h>
-#include <arrow/filesystem/s3fs.h>
 #include <arrow/io/buffered.h>
 #include <sys/stat.h>
 
@@ -13,6 +12,7 @@
 
 #include "base/arrow_status.h"
 #include "base/units.h"
+#include "io/object_stores.h"
 #include "io/pipe_stream.h"
 
 namespace tidemill::io {
@@ -69,11 +69,10 @@ Location::Location(std::string_view url) {
   }
   const std::string_view inside = without_end_slashes(rest).substr(authority.size());
   name_ = fmt::format("{}{}{}", scheme, authority, inside);
-  if (scheme == "s3://") check(arrow::fs::EnsureS3Initialized(), name_);
   // Arrow gets the root alone, so that object names need no percent-encoding.
-  const std::string root = fmt::format("{}{}{}", scheme, authority, query);
-  file_system_ = unwrap(arrow::fs::FileSystemFromUri(root, &path_), name_);
-  path_ += inside;
+  ObjectStore store = open_object_store(url.substr(0, scheme_end), authority, query, name_);
+  file_system_ = std::move(store.files);
+  path_ = store.path.append(inside);
 }
 
 Location Location::child(std::string_view relative) const {
@@ -164,7 +163,5 @@ void Location::remove() const {
     check(file_system_->DeleteFile(path_), context);
   }
 }
-
-void close_object_stores() { std::ignore = arrow::fs::EnsureS3Finalized(); }
 
 }  // namespace tidemill::io

@@ -58,7 +58,4 @@ class Location {
   bool local_ = true;
 };
 
-// The S3 client must be shut down before the process exits.
-void close_object_stores();
-
 }  // namespace tidemill::io

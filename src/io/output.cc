@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <optional>
+#include <random>
 
 #include "base/arrow_status.h"
 #include "base/atomic_file.h"
@@ -51,10 +53,40 @@ class ObjectOutput final : public Output {
   std::shared_ptr<arrow::io::OutputStream> stream_;
 };
 
+// Outside S3, Arrow empties an object as it opens it, or completes an upload that is aborted. So
+// another is written, which then takes its place.
+class SwappedOutput final : public Output {
+ public:
+  explicit SwappedOutput(const Location& location)
+      : location_(location),
+        partial_(location.parent().child(
+            fmt::format(".{:x}{:x}.partial", std::random_device()(), std::random_device()()))),
+        output_(std::in_place, partial_) {}
+  ~SwappedOutput() override {
+    output_.reset();
+    std::ignore = partial_.file_system().DeleteFile(partial_.path());
+  }
+  void write(std::string_view bytes) override { output_->write(bytes); }
+  void commit() override {
+    output_->commit();
+    arrow::fs::FileSystem& files = location_.file_system();
+    // Azure can rename only in an account with a hierarchical namespace.
+    const arrow::Status moved = files.Move(partial_.path(), location_.path());
+    check(moved.IsNotImplemented() ? files.CopyFile(partial_.path(), location_.path()) : moved,
+          "cannot write " + location_.name());
+  }
+
+ private:
+  Location location_;
+  Location partial_;
+  std::optional<ObjectOutput> output_;
+};
+
 }  // namespace
 
 std::unique_ptr<Output> Output::open(const Location& location) {
-  if (!location.is_local()) return std::make_unique<ObjectOutput>(location);
+  if (location.file_system().type_name() == "s3") return std::make_unique<ObjectOutput>(location);
+  if (!location.is_local()) return std::make_unique<SwappedOutput>(location);
   if (location.is_standard_stream() || location.path() == "/dev/stdout") {
     return std::make_unique<StreamOutput>();
   }

@@ -21,11 +21,12 @@ from cryptography.hazmat.primitives import serialization
 from bench.brokers import KAFKA_JARS, Kafka, Redis, free_ports
 from bench.postgresql import postgresql_server, programs
 
-INSTALLED = Path(__file__).parents[2] / "build" / "services" / "bin"
+BUILD = Path(__file__).parents[2] / "build"
+INSTALLED = [BUILD / "services/bin", BUILD / "azurite/node_modules/.bin", BUILD / "gcs"]
 
 
 def find_program(name, package):
-    path = shutil.which(name) or shutil.which(name, path=INSTALLED)
+    path = shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, INSTALLED)))
     if path is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"install {package}")
     return path

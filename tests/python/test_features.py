@@ -320,17 +320,6 @@ def test_writers_at_once_lose_nothing(features):
     assert DeltaTable(features.table_url("users")).count() == 24
 
 
-@pytest.mark.slow
-def test_the_offline_store_on_s3(s3):
-    features = FeatureStore("home", offline="s3://data/features")
-    features.apply(users())
-    features.ingest("users", history((1, 0)))
-    features.ingest("users", history((2, 5), (3, None)))
-    features.compact()
-    assert ask(features, 0, 5) == [1, 2]
-    assert len(features.dead_letters()) == 1
-
-
 def test_format_1_opens(root):
     folder = root / "tests" / "formats" / "features-1"
     features = FeatureStore(folder, offline=folder / "features" / "offline")

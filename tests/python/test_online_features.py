@@ -74,6 +74,9 @@ def test_requests_at_fault_are_named(online):
     ]:
         with pytest.raises(tm.Error, match=problem):
             online.get_online_features([feature], [row])
+    for rows in ([{"user": 7}, {"other": 7}], [{"user": 7}, {"user": 8, "other": 7}], [7]):
+        with pytest.raises(tm.Error, match="must have the same keys"):
+            online.get_online_features("users:v", rows)
     assert online.get_online_features("users:v", []).to_dict() == {"user": [], "v": []}
 
 

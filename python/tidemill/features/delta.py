@@ -32,8 +32,13 @@ class Conflict(Error):
 
 
 def _storage_options(url: str) -> dict[str, str]:
-    plain = url.startswith("s3") and os.environ.get("AWS_ENDPOINT_URL", "").startswith("http:")
-    return {"AWS_ALLOW_HTTP": "true"} if plain else {}
+    """`deltalake` reads the engine's other variables itself."""
+    if url.startswith("gs:") and (emulator := os.environ.get("STORAGE_EMULATOR_HOST")):
+        return {"google_base_url": emulator, "google_skip_signature": "true", "allow_http": "true"}
+    is_s3 = url.startswith("s3")
+    endpoint = os.environ.get("AWS_ENDPOINT_URL" if is_s3 else "AZURE_STORAGE_ENDPOINT", "")
+    plain = "://" in url and endpoint.startswith("http:")
+    return {"AWS_ALLOW_HTTP" if is_s3 else "allow_http": "true"} if plain else {}
 
 
 @contextlib.contextmanager

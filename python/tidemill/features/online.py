@@ -23,16 +23,12 @@ def _to_json(value: Any) -> Any:
     return base64.b64encode(value).decode() if isinstance(value, bytes) else to_json(value)
 
 
-def _columns_of(entities: Entities) -> Mapping[str, Any]:
+def _for_json(entities: Entities) -> object:
     if isinstance(entities, Mapping):
         if any(isinstance(each, str | bytes | int | float) for each in entities.values()):
             raise Error('give a list of rows, as in [{"user": 7}], or a list for each column')
         return entities
-    if not isinstance(entities, Sequence):
-        return dict(pa.table(to_table(entities)).to_pydict())
-    if not all(isinstance(row, Mapping) and row.keys() == entities[0].keys() for row in entities):
-        raise Error('the entity rows must be dicts with the same keys, as in [{"user": 7}]')
-    return {name: [row[name] for row in entities] for name in (entities[0] if entities else ())}
+    return entities if isinstance(entities, Sequence) else pa.table(to_table(entities)).to_pydict()
 
 
 class OnlineResponse:
@@ -83,7 +79,7 @@ class Online:
     ) -> OnlineResponse:
         body = {
             "features": features,
-            "entities": _columns_of(entities),
+            "entities": _for_json(entities),
             "full_feature_names": bool(full_names),
         }
         return OnlineResponse(self._store.read(json.dumps(body, default=_to_json), at))

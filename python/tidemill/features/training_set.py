@@ -60,15 +60,13 @@ def list_training_set(folder: Path) -> list[str]:
 
 def read_training_set(folder: Path) -> pa.Table:
     """All of its rows. Avro needs fastavro."""
-    import pyarrow.fs
     import pyarrow.parquet
 
     tables = []
     for path in list_training_set(folder):
-        system, inner = pyarrow.fs.FileSystem.from_uri(path)
-        with system.open_input_file(inner) as file:
-            is_avro = path.endswith(".avro")
-            tables.append(_read_avro(file) if is_avro else pyarrow.parquet.read_table(file))
+        file = pa.BufferReader(native.read_file(path, 1 << 40))
+        is_avro = path.endswith(".avro")
+        tables.append(_read_avro(file) if is_avro else pyarrow.parquet.read_table(file))
     return pa.concat_tables(tables, promote_options="default")
 
 
