@@ -4,7 +4,18 @@ import argparse
 import sys
 from pathlib import Path
 
-from bench import events, expressions, features, memory, networks, online, serving, shapes, training
+from bench import (
+    events,
+    expressions,
+    features,
+    memory,
+    networks,
+    online,
+    pipelines,
+    serving,
+    shapes,
+    training,
+)
 from bench.harness import Settings
 
 # Each suite prints its figures, and returns whether its answers were right.
@@ -35,6 +46,9 @@ SUITES = {
     "online": online.online,
     "kafka": online.kafka_to_delta,
     "limited-retrieval": features.limited_retrieval,
+    "convert": pipelines.conversion,
+    "idle-pipeline": pipelines.nothing_to_do,
+    "pipeline-shapes": pipelines.shapes,
 }
 
 

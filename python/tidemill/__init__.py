@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from tidemill import events as events
     from tidemill import features as features
     from tidemill import nn as nn
+    from tidemill import pipeline as pipeline
     from tidemill._engine import Error as Error
     from tidemill.networks.batch import Batch as Batch
     from tidemill.networks.batch import read_batches as read_batches
@@ -183,7 +184,7 @@ def __getattr__(name: str) -> object:
 
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
-    if name in ("nn", "events", "features"):
+    if name in ("nn", "events", "features", "pipeline"):
         return importlib.import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
@@ -199,7 +200,7 @@ def __dir__() -> list[str]:
     usable = [
         name
         for home, names in (
-            _HOMES | {"networks": ("nn",), "events": ("events", "features")}
+            _HOMES | {"networks": ("nn",), "events": ("events", "features", "pipeline")}
         ).items()
         if importlib.util.find_spec(needs.get(home.partition(".")[0], __name__))
         for name in names

@@ -1,5 +1,6 @@
 """Rows that the engine hands over as an Arrow stream."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -23,5 +24,12 @@ def read_all(reader: pa.RecordBatchReader) -> pa.Table:
     try:
         with reader:
             return reader.read_all()
+    except pa.ArrowInvalid as error:
+        raise Error(str(error)) from None
+
+
+def engine_batches(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    try:
+        yield from reader
     except pa.ArrowInvalid as error:
         raise Error(str(error)) from None

@@ -58,6 +58,7 @@ void bind_operators(nb::module_& module);
 void bind_networks(nb::module_& module);
 void bind_publishing(nb::module_& module);
 void bind_expressions(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_events(nb::module_& module);
 void bind_features(nb::module_& module);
 void bind_live_features(nb::module_& module);

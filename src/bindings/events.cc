@@ -8,6 +8,7 @@
 #include "bindings/arrow_capsules.h"
 #include "events/cleaner.h"
 #include "events/export.h"
+#include "events/snapshot.h"
 #include "events/tables.h"
 #include "events/writing.h"
 #include "model/model_json.h"
@@ -119,6 +120,10 @@ void bind_events(nb::module_& module) {
             });
           },
           nb::arg(), nb::arg(), nb::arg().none())
+      .def(
+          "version",
+          [](EventStore& self, const LogName& log) { return Snapshot(self.store, log).version(); },
+          WithoutGil())
       .def(
           "entities",
           [](EventStore& self, const LogName& log, const std::string& type,

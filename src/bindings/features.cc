@@ -47,24 +47,6 @@ void bind_sets(nb::module_& module) {
       .def("no_rows", [](const FeatureSet& self) { return no_rows(table_schema(self)); });
   module.def("no_dead_letters", [] { return no_rows(dead_letter_schema()); });
   module.def("home_folder", &home_folder, nb::arg().none());
-  module.def(
-      "list_folder",
-      [](const std::string& url) {
-        std::vector<std::string> names;
-        for (const io::Location::Entry& entry : io::Location(url).list()) {
-          names.push_back(entry.name);
-        }
-        return names;
-      },
-      WithoutGil());
-  module.def("read_file", [](const std::string& url, int64_t most_bytes) {
-    std::string bytes;
-    {
-      const nb::gil_scoped_release released;
-      bytes = io::Location(url).read(most_bytes);
-    }
-    return nb::bytes(bytes.data(), bytes.size());
-  });
   module.def("parse_size", &parse_size);
   nb::class_<SetRegistry>(module, "SetRegistry")
       .def(nb::init<std::string, std::string>())

@@ -144,6 +144,13 @@ void bind_online(nb::module_& module) {
           },
           WithoutGil())
       .def(
+          "ping",
+          [](Online& self) {
+            std::array fetches = {OnlineStore::Fetch{"ping", {"ping"}}};
+            self.store->fetch(fetches);
+          },
+          WithoutGil())
+      .def(
           "remove",
           [](Online& self, const FeatureSet& set) {
             self.store->replace(set.full_name(), [](const OnlineStore::Put& /*put*/) {});

@@ -43,6 +43,7 @@ NB_MODULE(_native, module) {
   bind_networks(module);
   bind_publishing(module);
   bind_expressions(module);
+  bind_files(module);
   bind_events(module);
   bind_features(module);
   bind_live_features(module);

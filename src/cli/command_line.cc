@@ -13,6 +13,20 @@
 namespace tidemill::cli {
 namespace {
 
+struct PythonCommand {
+  const char* name;
+  const char* module;
+  const char* help;
+};
+
+constexpr std::array<PythonCommand, 3> kPythonCommands = {{
+    {"features", "tidemill.features.command",
+     "Declare and ingest features, and make training sets"},
+    {"run", "tidemill.pipeline.run_command", "Run what has changed in a pipeline"},
+    {"connections", "tidemill.pipeline.connections_command",
+     "List and test a pipeline's connections"},
+}};
+
 int run(std::vector<std::string> arguments, model::NetworkMaker& maker) {
   CLI::App app("Tidemill trains, scores and serves click-through and ranking models.", "tidemill");
   app.set_version_flag("--version", "tidemill " TIDEMILL_VERSION);
@@ -24,9 +38,11 @@ int run(std::vector<std::string> arguments, model::NetworkMaker& maker) {
   add_model_commands(app, maker);
   add_serving_commands(app, maker);
   add_event_commands(app);
-  app.add_subcommand("features", "Declare and ingest features, and make training sets");
-  if (!arguments.empty() && arguments.front() == "features") {
-    run_in_python("tidemill.features.command", {arguments.begin() + 1, arguments.end()});
+  for (const PythonCommand& command : kPythonCommands) {
+    app.add_subcommand(command.name, command.help);
+    if (!arguments.empty() && arguments.front() == command.name) {
+      run_in_python(command.module, {arguments.begin() + 1, arguments.end()});
+    }
   }
   try {
     std::ranges::reverse(arguments);

@@ -8,9 +8,9 @@
 #include "base/units.h"
 #include "cli/event_reports.h"
 #include "events/export.h"
-#include "events/json_text.h"
 #include "events/properties.h"
 #include "events/writing.h"
+#include "io/json_format.h"
 #include "io/output.h"
 #include "net/secret.h"
 
@@ -73,7 +73,7 @@ void PropertiesCommand::run() const {
   for (const events::Entity& entity :
        events::read_entities(opened, log, entity_type, time_of("--at", at), progress)) {
     if (text.size() > 1) text += json ? "," : ",\n ";
-    events::append_quoted(text, entity.id);
+    io::append_quoted(text, entity.id);
     text.append(":") += entity.properties;
   }
   io::write_file(io::Location("-"), text += "}\n");

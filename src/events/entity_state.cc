@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/times.h"
 #include "events/json_text.h"
+#include "io/json_format.h"
 
 namespace tidemill::events {
 namespace {
@@ -73,7 +74,7 @@ void EntityState::apply(const Event& event) {
 
 void EntityState::apply_and_remember(const Event& event) {
   apply(event);
-  append_quoted(ids_.emplace_back("", event.time).first, event.id);
+  io::append_quoted(ids_.emplace_back("", event.time).first, event.id);
   for (Members ids = times_under(kIds, event); ids.next();) {
     ids_.emplace_back(ids.key, read_time(ids.value, event));
   }

@@ -10,6 +10,7 @@
 #include "base/units.h"
 #include "events/entity_state.h"
 #include "events/json_text.h"
+#include "io/json_format.h"
 
 namespace tidemill::events {
 namespace {
@@ -105,7 +106,7 @@ class EventReader::Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8
       field_ = find_field({text, size});
     } else if (copying_) {
       separate();
-      append_quoted(object_, checked({text, size}));
+      io::append_quoted(object_, checked({text, size}));
       object_ += ':';
     }
     return true;
@@ -168,7 +169,7 @@ class EventReader::Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8
     } else if (depth_ == event_depth_) {
       set_field(text, kind);
     } else if (copying_ && kind == Kind::kString) {
-      append_quoted(separate(), text);
+      io::append_quoted(separate(), text);
     } else if (copying_) {
       separate() += text;
     }
@@ -289,7 +290,7 @@ void append_json(std::string& text, const Event& event) {
     if (field.is_object) {
       text += value.empty() ? "{}" : value;
     } else {
-      append_quoted(text, value);
+      io::append_quoted(text, value);
     }
     text += ',';
   }

@@ -1,7 +1,5 @@
 #include "events/json_text.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -64,22 +62,6 @@ void append_sorted(std::string& text, std::string_view value) {
   }
   text += value.back();
   open.resize(first);
-}
-
-void append_quoted(std::string& text, std::string_view value) {
-  constexpr std::string_view kShort = "\"\\\b\f\n\r\t";
-  const auto is_special = [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; };
-  text += '"';
-  while (true) {
-    const size_t plain = std::ranges::find_if(value, is_special) - value.begin();
-    text += value.substr(0, plain);
-    if (plain == value.size()) break;
-    const size_t known = kShort.find(value[plain]);
-    text += known == std::string_view::npos ? fmt::format("\\u{:04x}", int{value[plain]})
-                                            : std::string{'\\', "\"\\bfnrt"[known]};
-    value.remove_prefix(plain + 1);
-  }
-  text += '"';
 }
 
 void append_member(std::string& text, std::string_view key, std::string_view value) {

@@ -33,9 +33,6 @@ std::optional<std::string_view> find_member(std::string_view object, std::string
 // Adds `value` with the members of each object in the order of their keys.
 void append_sorted(std::string& text, std::string_view value);
 
-// Adds `value` as a JSON string.
-void append_quoted(std::string& text, std::string_view value);
-
 // Adds a member to the object that `text` ends in, which is still open. `key` has its quotes.
 void append_member(std::string& text, std::string_view key, std::string_view value);
 

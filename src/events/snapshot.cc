@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/checksum.h"
 #include "base/waves.h"
 
 namespace tidemill::events {
@@ -32,6 +33,18 @@ Snapshot::Snapshot(Store& store, const LogName& name)
       transaction_(*database_, Database::Access::kRead),
       log_(*database_, events::log_id(*database_, name)),
       segments_(log_.list()) {}
+
+std::string Snapshot::version() const {
+  // A store that is made anew counts from the start again, so the head alone is not enough.
+  std::vector<std::array<int64_t, 4>> facts;
+  facts.reserve(segments_.size());
+  for (const Segment& each : segments_) {
+    facts.push_back({each.range.last, each.bytes, each.earliest, each.latest});
+  }
+  Checksum checksum;
+  checksum.add(std::as_bytes(std::span(facts)));
+  return fmt::format("{} {} {}", log_.id(), log_.head().version, checksum.text());
+}
 
 Events Snapshot::read(const Stretch& stretch) {
   std::unique_lock lock(mutex_);

@@ -26,6 +26,8 @@ class Snapshot {
   int64_t log_id() const { return log_.id(); }
   // Without their bodies.
   const std::vector<Segment>& segments() const { return segments_; }
+  // Text that changes whenever the events do.
+  std::string version() const;
   Events read(const Stretch& stretch);
 
   // As in_waves(), with a stretch for each piece.

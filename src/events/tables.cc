@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "events/json_text.h"
 #include "events/snapshot.h"
+#include "io/json_format.h"
 #include "io/wave_reader.h"
 
 namespace tidemill::events {
@@ -67,7 +68,8 @@ class Columns {
       return;
     }
     std::vector<std::string> keys(chosen->num_fields());
-    for (int i = 0; i < chosen->num_fields(); ++i) append_quoted(keys[i], chosen->field(i)->name());
+    for (int i = 0; i < chosen->num_fields(); ++i)
+      io::append_quoted(keys[i], chosen->field(i)->name());
     std::string lines;
     std::vector<std::string_view> values;
     for (size_t row = 0; row < rows_; ++row) {

@@ -8,6 +8,7 @@
 #include "events/json_text.h"
 #include "events/log.h"
 #include "features/stream.h"
+#include "io/json_format.h"
 
 namespace tidemill::features {
 namespace {
@@ -17,7 +18,7 @@ using events::Event;
 
 std::string json_string(std::string_view text) {
   std::string json;
-  events::append_quoted(json, text);
+  io::append_quoted(json, text);
   return json;
 }
 
@@ -66,7 +67,7 @@ class Translator {
       if (column.member != nullptr) {
         if ((event.*column.member).empty()) continue;
         events::append_member(message, column.key, "");
-        events::append_quoted(message, event.*column.member);
+        io::append_quoted(message, event.*column.member);
       } else if (const auto value = events::find_member(event.properties, column.property)) {
         if (!of_properties_ || event.name == events::kSet) {
           events::append_member(message, column.key, *value);

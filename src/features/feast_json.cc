@@ -11,6 +11,7 @@
 #include "base/times.h"
 #include "events/json_text.h"
 #include "features/json_message.h"
+#include "io/json_format.h"
 
 namespace tidemill::features {
 namespace {
@@ -110,7 +111,7 @@ void append_cell(std::string& text, const Cell& cell, ValueType type) {
   } else if (type.item > Item::kString) {
     append_number(text, cell.integer);
   } else {
-    events::append_quoted(
+    io::append_quoted(
         text, type.item == Item::kString ? cell.text : arrow::util::base64_encode(cell.text));
   }
   text += ',';
@@ -149,7 +150,7 @@ std::string answer_json(const OnlineAnswer& answer) {
   std::string text = R"({"metadata":{"feature_names":[)";
   text.reserve(answer.columns.size() * (100 + 70 * answer.rows));
   for (const OnlineColumn& column : answer.columns) {
-    events::append_quoted(text, column.field.name);
+    io::append_quoted(text, column.field.name);
     text += ',';
   }
   close_list(text, R"(]},"results":[)");
@@ -200,7 +201,7 @@ Push read_push(std::string_view body) {
   size_t bytes = 0;
   for (const auto& [name, cells] : columns) {
     std::string key;
-    events::append_quoted(key, name);
+    io::append_quoted(key, name);
     bytes += key.size() * rows;
     if (bytes > 4 * kMaxMessageBytes) {
       fail("the names of the columns are too long for so many rows");

@@ -1,5 +1,6 @@
 #include "features/history.h"
 
+#include <arrow/array/array_base.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
 
@@ -57,7 +58,16 @@ std::optional<int64_t> History::reach() const {
   return longest > 0 ? std::optional(longest) : std::nullopt;
 }
 
-Rows History::convert(const io::Batch& batch) const { return with_inputs(validator_.all(batch)); }
+Rows History::convert(const io::Batch& batch) const {
+  Rows rows = validator_.all(batch);
+  const int event = static_cast<int>(set_.entities.size());
+  // Most rows are created as they happen, and one array can then hold both times.
+  if (rows->column(event)->Equals(rows->column(event + 1))) {
+    rows = unwrap(rows->SetColumn(event + 1, rows->schema()->field(event + 1), rows->column(event)),
+                  set_.name);
+  }
+  return with_inputs(rows);
+}
 
 Rows History::no_rows() const {
   return with_inputs(unwrap(arrow::RecordBatch::MakeEmpty(validator_.schema()), set_.name));

@@ -1,17 +1,10 @@
 #include "features/json_message.h"
 
-#include <arrow/array.h>
-#include <arrow/extension_type.h>
-#include <arrow/scalar.h>
-#include <arrow/util/base64.h>
 #include <rapidjson/error/en.h>
 
-#include <cmath>
-
-#include "base/arrow_status.h"
+#include "base/error.h"
 #include "base/text.h"
-#include "base/times.h"
-#include "events/json_text.h"
+#include "io/json_format.h"
 #include "io/json_rows.h"
 
 namespace tidemill::features {
@@ -90,38 +83,6 @@ class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> 
   std::vector<Cell> open_;
 };
 
-template <class Lists>
-void append_list(std::string& text, const arrow::Array& values, int64_t row) {
-  const auto& lists = static_cast<const Lists&>(values);
-  text += '[';
-  for (int64_t at = 0; at < lists.value_length(row); ++at) {
-    if (at > 0) text += ',';
-    append_json_value(text, *lists.values(), lists.value_offset(row) + at);
-  }
-  text += ']';
-}
-
-void append_real(std::string& text, double number) {
-  const std::string_view infinity = number > 0 ? "Infinity" : "-Infinity";
-  // With its exponent, a large whole number is not taken for an integer that has all its digits.
-  text += std::isnan(number)          ? "NaN"
-          : std::isinf(number)        ? std::string(infinity)
-          : std::abs(number) > 0x1p24 ? fmt::format("{:.16e}", number)
-                                      : fmt::format("{}", number);
-}
-
-void append_microseconds(std::string& text, __int128_t time) {
-  const auto past = static_cast<int>((time % 1000 + 1000) % 1000);
-  const __int128_t milliseconds = (time - past) / 1000;
-  if (milliseconds < kEarliestTime || milliseconds >= -4 * kEarliestTime) {
-    text += R"("a time out of range")";
-    return;
-  }
-  append_time(text += '"', static_cast<int64_t>(milliseconds));
-  text.pop_back();
-  text += fmt::format("{:03}Z\"", past);
-}
-
 }  // namespace
 
 void read_message(std::string_view text, const std::function<void(std::string_view, Cell&)>& each) {
@@ -149,59 +110,12 @@ void append_json_value(std::string& text, const Cell& value) {
     }
     text += is_object ? '}' : ']';
   } else if (value.kind == Kind::kBase64) {
-    events::append_quoted(text += R"({"base64":)", value.text);
+    io::append_quoted(text += R"({"base64":)", value.text);
     text += '}';
   } else if (value.kind == Kind::kText) {
-    events::append_quoted(text, value.text);
+    io::append_quoted(text, value.text);
   } else {
     text += value.is_null() ? "null" : value.text;
-  }
-}
-
-void append_json_value(std::string& text, const arrow::Array& values, int64_t row) {
-  const arrow::Type::type id = values.type_id();
-  if (values.IsNull(row)) {
-    text += "null";
-  } else if (id == arrow::Type::STRING_VIEW) {
-    events::append_quoted(text, static_cast<const arrow::StringViewArray&>(values).GetView(row));
-  } else if (id == arrow::Type::LARGE_STRING) {
-    events::append_quoted(text, static_cast<const arrow::LargeStringArray&>(values).GetView(row));
-  } else if (id == arrow::Type::INT64) {
-    text += std::to_string(static_cast<const arrow::Int64Array&>(values).Value(row));
-  } else if (id == arrow::Type::DOUBLE) {
-    append_real(text, static_cast<const arrow::DoubleArray&>(values).Value(row));
-  } else if (id == arrow::Type::FLOAT) {
-    append_real(text, static_cast<const arrow::FloatArray&>(values).Value(row));
-  } else if (id == arrow::Type::TIMESTAMP) {
-    constexpr std::array<int64_t, 4> kNanoseconds = {1'000'000'000, 1'000'000, 1000, 1};
-    const auto unit = static_cast<const arrow::TimestampType&>(*values.type()).unit();
-    append_microseconds(
-        text, __int128_t{values.data()->GetValues<int64_t>(1)[row]} * kNanoseconds.at(unit) / 1000);
-  } else if (id == arrow::Type::EXTENSION && values.type()->ToString() == "extension<arrow.json>") {
-    const auto& texts = *static_cast<const arrow::ExtensionArray&>(values).storage();
-    text += unwrap(texts.GetScalar(row), "a value")->ToString();
-  } else if (id == arrow::Type::DICTIONARY) {
-    const auto& coded = static_cast<const arrow::DictionaryArray&>(values);
-    append_json_value(text, *coded.dictionary(), coded.GetValueIndex(row));
-  } else if (id == arrow::Type::LIST) {
-    append_list<arrow::ListArray>(text, values, row);
-  } else if (id == arrow::Type::LARGE_LIST) {
-    append_list<arrow::LargeListArray>(text, values, row);
-  } else if (id == arrow::Type::FIXED_SIZE_LIST) {
-    append_list<arrow::FixedSizeListArray>(text, values, row);
-  } else {
-    const auto scalar = unwrap(values.GetScalar(row), "a value");
-    const auto* const bytes = dynamic_cast<const arrow::BaseBinaryScalar*>(scalar.get());
-    if (arrow::is_numeric(id) || arrow::is_decimal(id) || id == arrow::Type::BOOL) {
-      text += scalar->ToString();
-    } else if (arrow::is_string(id) || arrow::is_date(id)) {
-      events::append_quoted(text, scalar->ToString());
-    } else if (bytes != nullptr) {
-      text += fmt::format(R"({{"base64":"{}"}})", arrow::util::base64_encode(bytes->view()));
-    } else {
-      events::append_quoted(text += R"({"value":)", scalar->ToString());
-      text += '}';
-    }
   }
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <arrow/type_fwd.h>
-
 #include <functional>
 #include <string>
 #include <string_view>
@@ -19,8 +17,5 @@ void read_message(std::string_view text,
 
 // Adds a value that read_message() gave, as JSON again.
 void append_json_value(std::string& text, const Cell& value);
-
-// Adds a table's value as JSON. Times become ISO text, and bytes {"base64": ...}.
-void append_json_value(std::string& text, const arrow::Array& values, int64_t row);
 
 }  // namespace tidemill::features

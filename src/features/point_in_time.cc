@@ -62,16 +62,21 @@ Answers answer(const arrow::Table& questions, const arrow::Table& history, int k
   std::vector<expr::Key> both(keys);
   for (int key = 0; key < keys; ++key) both[key] = {questions.column(key), history.column(key)};
   const expr::Groups groups = expr::group_rows(count + history.num_rows(), both);
-  const expr::SortKey asked{combined(questions.column(keys))};
-  const expr::SortKey happened{combined(history.column(keys))};
-  const expr::Ordering left = expr::order_rows(groups.part(0, count), {&asked, 1});
+  // The larger side comes first, so that the other reuses the pages that it gives up.
+  expr::SortKey times{combined(history.column(keys))};
   const expr::Ordering right =
-      expr::order_rows(groups.part(count, history.num_rows()), {&happened, 1});
-  const Revisions revisions(*happened.values, history.column(keys + 1), history.column(keys + 2));
+      expr::order_rows(groups.part(count, history.num_rows()), {&times, 1});
+  const Revisions revisions(*times.values, history.column(keys + 1), history.column(keys + 2));
+  times.values.reset();
+  times.values = combined(questions.column(keys));
+  const expr::Ordering left = expr::order_rows(groups.part(0, count), {&times, 1});
+  times.values.reset();
 
   Answers answers{expr::Values<uint32_t>(count)};
   answers.known = revisions.any_late() ? expr::Values<uint32_t>(count) : answers.latest;
   left.for_each_group([&](size_t first, size_t end) {
+    constexpr ptrdiff_t kAhead = 24;
+    const Item* const last = left.items.data() + std::max<size_t>(count, 1) - 1;
     // Rows that have happened and are not yet known, by when they will be.
     std::vector<std::pair<int64_t, const Item*>> waiting;
     for (size_t group = first; group < end; ++group) {
@@ -97,6 +102,7 @@ Answers answer(const arrow::Table& questions, const arrow::Table& history, int k
           known = revisions.better(known, waiting[0].second);
           std::ranges::pop_heap(waiting, std::greater());
         }
+        __builtin_prefetch(&answers.latest[(&question)[std::min(kAhead, last - &question)].row], 1);
         answers.latest[question.row] = row_of(latest);
         if (revisions.any_late()) answers.known[question.row] = row_of(known);
       }

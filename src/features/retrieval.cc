@@ -170,8 +170,10 @@ Json Retrieval::join(size_t part, const io::Dataset* data, bool is_delta, Progre
   const FeatureSet& set = *wanted.set;
   Shelf questions(kKeyParts, budget_, by_key(static_cast<int>(set.entities.size())));
   Shelf history(kKeyParts, budget_, by_key(static_cast<int>(set.entities.size())));
-  in_waves(pieces(), [&](size_t number) {
-    const Rows rows = entity_piece(number);
+  // Batches in memory serve as they are, where pieces would be copies of them.
+  const std::vector<Rows>& held = entities_->held_batches();
+  in_waves(entities_->has_spilled() ? pieces() : held.size(), [&](size_t number) {
+    const Rows rows = entities_->has_spilled() ? entity_piece(number) : held[number];
     const Rows timed = with_column(needed(wanted, rows), "", rows->column(entity_columns_));
     return [&questions, asked = with_column(timed, "", rows->columns().back())] {
       questions.add(asked);

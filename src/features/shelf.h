@@ -38,6 +38,7 @@ class Shelf {
 
   // While nothing has spilled. Null if there are no rows.
   Table held() const;
+  const std::vector<Rows>& held_batches() const { return held_; }
   // Calls `each` with tables that about fit the limit.
   void read(size_t part, const std::function<void(const Table&)>& each) const;
 

@@ -14,6 +14,7 @@
 #include "expr/kernels.h"
 #include "features/feature_row.h"
 #include "features/json_message.h"
+#include "io/json_format.h"
 
 namespace tidemill::features {
 namespace {
@@ -122,11 +123,11 @@ void append_text_cell(std::string& text, const arrow::Array& values, int64_t row
   if (cell.empty()) {
     text += "null";
   } else if (commas && may_be_thousands(cell)) {
-    events::append_quoted(text, fmt::format("{} (thousands, or a fraction?)", cell));
+    io::append_quoted(text, fmt::format("{} (thousands, or a fraction?)", cell));
   } else if (const auto plain = commas ? plain_decimal(cell, ',') : std::nullopt) {
-    events::append_quoted(text, *plain);
+    io::append_quoted(text, *plain);
   } else {
-    events::append_quoted(text, cell);
+    io::append_quoted(text, cell);
   }
 }
 
@@ -148,8 +149,8 @@ Array as_messages(const io::Batch& batch, const std::vector<Field>& fields) {
                            known->type.item <= Item::kFloat;
     columns.push_back({values, batch.origin->cells == Cells::kText && is_text(*values->type()),
                        batch.origin->decimal_commas && is_number});
-    events::append_quoted(columns.back().key,
-                          known != fields.end() ? known->name : batch.rows->column_name(i));
+    io::append_quoted(columns.back().key,
+                      known != fields.end() ? known->name : batch.rows->column_name(i));
   }
   arrow::BinaryBuilder messages;
   std::string text;
@@ -158,7 +159,7 @@ Array as_messages(const io::Batch& batch, const std::vector<Field>& fields) {
     for (const Column& column : columns) {
       events::append_member(text, column.key, "");
       column.is_text ? append_text_cell(text, *column.values, row, column.commas)
-                     : append_json_value(text, *column.values, row);
+                     : io::append_json_value(text, *column.values, row, io::JsonUse::kMessage);
     }
     check(messages.Append(text += '}'), batch.origin->name);
   }

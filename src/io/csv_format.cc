@@ -25,10 +25,10 @@ bool is_formula(std::string_view cell) {
          });
 }
 
-void append_cell(std::string_view cell, char delimiter, std::string& out) {
-  const bool quoted = std::ranges::any_of(cell, [&](char c) {
-    return c == delimiter || c == '"' || c == '\n' || c == '\r' || c == ';';
-  });
+void append_cell(std::string_view cell, char delimiter, std::string& out, bool must_quote = false) {
+  const bool quoted = must_quote || std::ranges::any_of(cell, [&](char c) {
+                        return c == delimiter || c == '"' || c == '\n' || c == '\r' || c == ';';
+                      });
   if (quoted) out += '"';
   if (is_formula(cell)) out += '\'';
   if (!quoted) {
@@ -55,7 +55,7 @@ std::string format_csv_header(const std::vector<std::string>& names, char delimi
   return line;
 }
 
-std::string format_csv_rows(const arrow::RecordBatch& rows, char delimiter) {
+std::string format_csv_rows(const arrow::RecordBatch& rows, char delimiter, bool is_table) {
   arrow::ArrayVector columns = rows.columns();
   for (int i = 0; i < rows.num_columns(); ++i) {
     if (columns[i]->type_id() == arrow::Type::FLOAT) continue;
@@ -69,8 +69,11 @@ std::string format_csv_rows(const arrow::RecordBatch& rows, char delimiter) {
       if (column->IsValid(row) && column->type_id() == arrow::Type::FLOAT) {
         append_float(static_cast<const arrow::FloatArray&>(*column).Value(row), text);
       } else if (column->IsValid(row)) {
-        append_cell(static_cast<const arrow::LargeStringArray&>(*column).GetView(row), delimiter,
-                    text);
+        const auto cell = static_cast<const arrow::LargeStringArray&>(*column).GetView(row);
+        append_cell(cell, delimiter, text, is_table && (cell.empty() || trim(cell) != cell));
+      } else if (is_table && columns.size() == 1) {
+        // Readers skip an empty line.
+        text += "\"\"";
       }
       text += &column == &columns.back() ? '\n' : delimiter;
     }

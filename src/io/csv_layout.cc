@@ -53,7 +53,7 @@ Reading read_with(Dialect dialect, std::string_view text, bool whole_file) {
     // One cell past the limit is enough to refuse the file.
     for (size_t c = 0; c < std::min<size_t>(tokens.width(r), kMaxColumns + 1); ++c) {
       const std::string_view cell = tokens.cell(text, tokens.records[r] + c);
-      const bool quoted = dialect.quoting && cell.starts_with('"');
+      const bool quoted = dialect.quoting && cell.starts_with(dialect.quote);
       record.cells.emplace_back(trim(quoted ? unquote(cell) : std::string(cell)));
     }
     if (record.cells.size() == 1 && record.filled() == 0) continue;
@@ -103,7 +103,7 @@ CsvLayout find_csv_layout(std::string_view head, bool whole_file, const ReadOpti
   if (options.delimiter) candidates = std::string(1, *options.delimiter);
   Reading best;
   for (const char delimiter : candidates) {
-    Reading reading = read_with({delimiter, options.quoting}, head, whole_file);
+    Reading reading = read_with({delimiter, options.quoting, options.quote}, head, whole_file);
     if (reading.records.empty()) continue;
     if (best.records.empty() ||
         plausibility(reading, options, expected) > plausibility(best, options, expected)) {
@@ -125,12 +125,13 @@ CsvLayout find_csv_layout(std::string_view head, bool whole_file, const ReadOpti
 
 std::string unquote(std::string_view cell) {
   std::string value;
+  const char mark = cell.front();
   cell.remove_prefix(1);
-  for (size_t at = 0; (at = cell.find('"')) != std::string_view::npos;) {
+  for (size_t at = 0; (at = cell.find(mark)) != std::string_view::npos;) {
     value += cell.substr(0, at);
     cell.remove_prefix(at + 1);
-    if (!cell.starts_with('"')) break;
-    value += '"';
+    if (!cell.starts_with(mark)) break;
+    value += mark;
     cell.remove_prefix(1);
   }
   return value += cell;

@@ -1,9 +1,11 @@
 #include "io/csv_source.h"
 
+#include <arrow/buffer.h>
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/bit_util.h>
 
-#include "base/error.h"
+#include "base/arrow_status.h"
 #include "base/text.h"
 #include "io/csv_layout.h"
 #include "io/text_column.h"
@@ -20,8 +22,10 @@ class CsvDecoder {
                                                 .positional = layout.data_offset == 0,
                                                 .cells = Origin::Cells::kText,
                                                 .decimal_commas = layout.delimiter == ';'})),
-        dialect_{layout.delimiter, options.quoting},
-        skip_empty_rows_(contains_ignoring_case(layout.columns, options.never_empty)) {
+        dialect_{layout.delimiter, options.quoting, options.quote},
+        exact_(options.exact_cells),
+        skip_empty_rows_(exact_ ? layout.columns.size() > 1
+                                : contains_ignoring_case(layout.columns, options.never_empty)) {
     arrow::FieldVector fields;
     for (uint32_t column = 0; column < layout.columns.size(); ++column) {
       if (!options.wants(layout.columns[column])) continue;
@@ -47,8 +51,9 @@ class CsvDecoder {
     arrow::ArrayDataVector columns;
     columns.reserve(wanted_.size());
     for (size_t i = 0; i < wanted_.size(); ++i) {
-      columns.push_back(
-          decode_column(block, tokens.starts.data() + wanted_[i], rows, with_commas_[i]));
+      const uint32_t* const starts = tokens.starts.data() + wanted_[i];
+      columns.push_back(exact_ ? exact_column(block, starts, rows)
+                               : decode_column(block, starts, rows, with_commas_[i]));
     }
     auto batch = arrow::RecordBatch::Make(schema_, std::ssize(rows), std::move(columns));
     for (uint32_t& row : rows) row = tokens.starts[row];
@@ -65,7 +70,8 @@ class CsvDecoder {
       if (cell.starts_with(kByteOrderMark)) cell.remove_prefix(kByteOrderMark.size());
       // Spares nearly every row the copy.
       if (cell.find(name) == std::string_view::npos) return false;
-      if (cell != name && trim(cell.starts_with('"') ? unquote(cell) : std::string(cell)) != name) {
+      if (cell != name &&
+          trim(cell.starts_with(dialect_.quote) ? unquote(cell) : std::string(cell)) != name) {
         return false;
       }
     }
@@ -114,11 +120,33 @@ class CsvDecoder {
     return column.finish(arrow::utf8_view());
   }
 
+  std::shared_ptr<arrow::ArrayData> exact_column(const TextBlock& block, const uint32_t* starts,
+                                                 const std::vector<uint32_t>& rows) const {
+    const char* const text = block.text.data();
+    TextColumn column(std::ssize(rows), block.buffer);
+    const auto present = unwrap(arrow::AllocateEmptyBitmap(std::ssize(rows)), origin_->name);
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      const std::string_view cell =
+          trim({text + starts[rows[row]], text + starts[rows[row] + 1] - 1});
+      if (!cell.empty()) arrow::bit_util::SetBit(present->mutable_data(), row);
+      // After a space, a quote opens nothing, though it may still enclose the cell.
+      const bool is_quoted =
+          block.has_quote && cell.size() > 1 && cell.front() == dialect_.quote &&
+          (cell.data() == text + starts[rows[row]] || cell.back() == dialect_.quote);
+      if (is_quoted) {
+        set_with_care(column, row, text, cell.data() - text, cell.size(), false);
+      } else {
+        column.set_from_block(row, text, cell.data() - text, cell.size());
+      }
+    }
+    return column.finish(arrow::utf8_view(), present);
+  }
+
   void set_with_care(TextColumn& column, int64_t row, const char* text, uint32_t start,
                      uint32_t size, bool commas) const {
     std::string_view cell(text + start, size);
-    if (dialect_.quoting && cell.starts_with('"')) {
-      if (cell.find('"', 1) != size - 1) {
+    if (dialect_.quoting && cell.starts_with(dialect_.quote)) {
+      if (cell.find(dialect_.quote, 1) != size - 1) {
         column.set_copy(row, unquote(cell));
         return;
       }
@@ -134,6 +162,7 @@ class CsvDecoder {
 
   std::shared_ptr<const Origin> origin_;
   Dialect dialect_;
+  bool exact_;
   bool skip_empty_rows_;
   std::vector<uint32_t> wanted_;
   std::vector<bool> with_commas_;

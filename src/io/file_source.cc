@@ -86,10 +86,7 @@ class FileSource final : public Source {
   double finished_bytes_ = 0;
 };
 
-}  // namespace
-
-Dataset file_dataset(const std::vector<std::string>& patterns) {
-  std::vector<InputFile> files = find_files(patterns);
+Dataset dataset_of(std::vector<InputFile> files) {
   Dataset dataset;
   for (const InputFile& file : files) {
     dataset.files.push_back(file.location.identity());
@@ -103,5 +100,13 @@ Dataset file_dataset(const std::vector<std::string>& patterns) {
   };
   return dataset;
 }
+
+}  // namespace
+
+Dataset file_dataset(const std::vector<std::string>& patterns) {
+  return dataset_of(find_files(patterns));
+}
+
+Dataset dataset_of(const InputFile& file) { return dataset_of(std::vector{file}); }
 
 }  // namespace tidemill::io

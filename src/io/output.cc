@@ -7,7 +7,6 @@
 
 #include <filesystem>
 #include <optional>
-#include <random>
 
 #include "base/arrow_status.h"
 #include "base/atomic_file.h"
@@ -60,7 +59,7 @@ class SwappedOutput final : public Output {
   explicit SwappedOutput(const Location& location)
       : location_(location),
         partial_(location.parent().child(
-            fmt::format(".{:x}{:x}.partial", std::random_device()(), std::random_device()()))),
+            fmt::format(".{}{}.partial", random_suffix(), random_suffix()))),
         output_(std::in_place, partial_) {}
   ~SwappedOutput() override {
     output_.reset();

@@ -35,11 +35,6 @@ std::shared_ptr<arrow::DataType> view_type(const SchemaField& field) {
   return arrow::is_base_binary_like(type->id()) ? arrow::binary_view() : nullptr;
 }
 
-void add_leaves(const SchemaField& field, std::vector<int>& leaves) {
-  if (field.is_leaf()) leaves.push_back(field.column_index);
-  for (const SchemaField& child : field.children) add_leaves(child, leaves);
-}
-
 // Fills string views from Parquet's decoded values, converting a dictionary only once.
 class TextReader {
  public:
@@ -117,6 +112,11 @@ class TextReader {
 };
 
 }  // namespace
+
+void add_leaves(const SchemaField& field, std::vector<int>& leaves) {
+  if (field.is_leaf()) leaves.push_back(field.column_index);
+  for (const SchemaField& child : field.children) add_leaves(child, leaves);
+}
 
 ParquetColumn open_parquet_column(parquet::arrow::FileReader& file, int row_group, int field) {
   const SchemaField& described = file.manifest().schema_fields[field];

@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <vector>
 
 namespace parquet::arrow {
 class FileReader;
-}
+struct SchemaField;
+}  // namespace parquet::arrow
 
 namespace tidemill::io {
 
@@ -18,6 +20,9 @@ using ParquetColumn = std::function<std::shared_ptr<arrow::Array>(int64_t rows)>
 // `field` counts the file's top-level fields. Every read but the last must be of the file's batch
 // size.
 ParquetColumn open_parquet_column(parquet::arrow::FileReader& file, int row_group, int field);
+
+// Adds the numbers of the stored columns that make up `field`.
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves);
 
 // The file's schema as open_parquet_column() gives its columns.
 std::shared_ptr<arrow::Schema> parquet_schema(parquet::arrow::FileReader& file);

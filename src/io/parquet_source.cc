@@ -120,7 +120,7 @@ class ParquetSource final : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_parquet(const Location& file, const ReadOptions& options) {
+std::unique_ptr<parquet::arrow::FileReader> open_parquet_file(const Location& file) {
   const std::string& name = file.name();
   // For each column. Every read from an object store is a request.
   const int64_t buffer_bytes = file.is_local() ? 64 << 10 : 2 << 20;
@@ -133,7 +133,12 @@ std::unique_ptr<Source> open_parquet(const Location& file, const ReadOptions& op
 
   parquet::arrow::FileReaderBuilder builder;
   check(builder.Open(file.open(), reading), name);
-  auto reader = unwrap(builder.properties(decoding)->Build(), name);
+  return unwrap(builder.properties(decoding)->Build(), name);
+}
+
+std::unique_ptr<Source> open_parquet(const Location& file, const ReadOptions& options) {
+  const std::string& name = file.name();
+  auto reader = open_parquet_file(file);
   TableColumns columns(*parquet_schema(*reader), name, options);
   reader->set_batch_size(columns.rows_per_batch());
   return std::make_unique<ParquetSource>(

@@ -20,6 +20,10 @@ struct ReadOptions {
   std::optional<char> usual_delimiter;
   // If false, a quote is a character like any other.
   bool quoting = true;
+  char quote = '"';
+  // Cells are for a table's columns: a quoted one stays as it is, another loses the spaces around
+  // it and is null if empty, and a line of nothing but separators is no row.
+  bool exact_cells = false;
   // Names by position, for data that has none. Further columns are _c0, _c1, ... by their position.
   std::vector<std::string> names;
   // Refuse data that has no names of its own and more columns than `names`.

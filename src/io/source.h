@@ -43,6 +43,9 @@ struct Dataset {
 // compression are told by content.
 Dataset file_dataset(const std::vector<std::string>& patterns);
 
+struct InputFile;
+Dataset dataset_of(const InputFile& file);
+
 // A table in memory or a stream of batches. `open` is called for each pass.
 Dataset arrow_dataset(std::function<std::shared_ptr<arrow::RecordBatchReader>()> open,
                       bool repeatable);

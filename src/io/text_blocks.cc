@@ -58,6 +58,7 @@ void TextBlocks::skip(size_t size) {
 size_t TextBlocks::whole_lines(std::string_view text, Dialect dialect) const {
   auto options = arrow::csv::ParseOptions::Defaults();
   options.delimiter = dialect.delimiter;
+  options.quote_char = dialect.quote;
   options.newlines_in_values = dialect.quoting;
   std::shared_ptr<arrow::Buffer> whole;
   std::shared_ptr<arrow::Buffer> rest;
@@ -79,9 +80,10 @@ std::optional<TextBlock> TextBlocks::next(Dialect dialect) {
 
     const std::string_view text(data, filled);
     const TextSurvey found = survey(text);
-    block.has_quote = found.has_quote && dialect.quoting;
+    block.has_quote = (found.has_quote || dialect.quote != '"') && dialect.quoting;
     const size_t whole =
-        filled < size ? filled : whole_lines(text, {dialect.delimiter, block.has_quote});
+        filled < size ? filled
+                      : whole_lines(text, {dialect.delimiter, block.has_quote, dialect.quote});
     ahead_ = text.substr(whole);
     if (whole > 0) {
       block.text = text.substr(0, whole);

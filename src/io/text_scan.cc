@@ -49,16 +49,17 @@ struct Quoting {
 
   std::optional<uint32_t> stray;
 
-  uint64_t inside_bits(std::string_view text, uint32_t base, uint64_t quotes, char delimiter) {
-    const auto ends_cell = [&](char c)
-                               HWY_ATTR { return c == delimiter || c == '\n' || c == '\r'; };
+  uint64_t inside_bits(std::string_view text, uint32_t base, uint64_t quotes, Dialect dialect) {
+    const auto ends_cell = [&](char c) HWY_ATTR {
+      return c == dialect.delimiter || c == '\n' || c == '\r';
+    };
     uint64_t bits = inside ? ~uint64_t{0} : 0;
     for (; quotes != 0; quotes &= quotes - 1) {
       const int bit = __builtin_ctzll(quotes);
       const uint32_t at = base + bit;
       if (inside) {
         reopens_at = at + 1;
-        if (!stray && reopens_at < text.size() && text[reopens_at] != '"' &&
+        if (!stray && reopens_at < text.size() && text[reopens_at] != dialect.quote &&
             !ends_cell(text[reopens_at]) &&
             text.substr(opened_at, at - opened_at).find('\n') != std::string_view::npos) {
           stray = opened_at;
@@ -100,9 +101,9 @@ void tokenize_text(std::string_view text, Dialect dialect, Tokens& tokens) {
   for (uint32_t base = 0; base < size; base += kStep) {
     const char* const at = text.data() + base;
     uint64_t live = size - base < kStep ? (uint64_t{1} << (size - base)) - 1 : ~uint64_t{0};
-    const uint64_t quotes = dialect.quoting ? bits_equal(at, '"') & live : 0;
+    const uint64_t quotes = dialect.quoting ? bits_equal(at, dialect.quote) & live : 0;
     if (quotes != 0 || quoting.inside) {
-      live &= ~quoting.inside_bits(text, base, quotes, delimiter);
+      live &= ~quoting.inside_bits(text, base, quotes, dialect);
     }
     uint64_t line_ends = (bits_equal(at, '\n') | bits_equal(at, '\r')) & live;
     const uint64_t ends = line_ends | (bits_equal(at, delimiter) & live);

@@ -21,6 +21,7 @@ TextSurvey survey(std::string_view text);
 struct Dialect {
   char delimiter = ',';
   bool quoting = true;
+  char quote = '"';
 };
 
 // Where the cells and records of delimited text are. Cells keep their quotes. CR and LF each end a

@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "events/json_text.h"
 #include "events/writing.h"
+#include "io/json_format.h"
 
 namespace tidemill::serve {
 namespace {
@@ -132,7 +132,7 @@ Reply EventRoutes::answer_post(bool batch, const net::Exchange& exchange, const 
   if (!batch) {
     if (sent.statuses[0] == 403) return exchange.failure(403, forbidden(events[0].name));
     Reply reply{201, R"({"eventId":)"};
-    events::append_quoted(reply.body, events[0].id);
+    io::append_quoted(reply.body, events[0].id);
     reply.body += '}';
     return reply;
   }
@@ -140,7 +140,7 @@ Reply EventRoutes::answer_post(bool batch, const net::Exchange& exchange, const 
   for (size_t i = 0; i < events.size(); ++i) {
     if (i > 0) reply.body += ',';
     if (sent.statuses[i] == 201) {
-      events::append_quoted(reply.body += R"({"status":201,"eventId":)", events[i].id);
+      io::append_quoted(reply.body += R"({"status":201,"eventId":)", events[i].id);
       reply.body += '}';
     } else {
       const events::Json item = {{"status", sent.statuses[i]},

@@ -9,6 +9,7 @@ from backends import backend  # noqa: F401
 from clicks import make_clicks
 from event_stores import sqlite_store, store  # noqa: F401
 from feature_stores import features, online  # noqa: F401
+from projects import project  # noqa: F401
 from servers import serve  # noqa: F401
 from services import (  # noqa: F401
     certificates,

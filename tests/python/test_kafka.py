@@ -18,8 +18,8 @@ from feature_stores import at, users
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, timestamp_pb2
 from servers import eventually
 from tidemill import _
+from tidemill.delta import Conflict, Delta
 from tidemill.features import FeatureSet, FeatureStore, KafkaSource, Window, WindowSet
-from tidemill.features.delta import Conflict, Delta
 
 pytestmark = pytest.mark.slow
 

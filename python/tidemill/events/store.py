@@ -98,6 +98,10 @@ class EventStore:
         wanted = settings.event_filter(filters)
         return self._store.export_events(_log(app, channel), wanted, path_text(out), quiet)
 
+    def version(self, app: str, *, channel: str | None = None) -> str:
+        """Text that changes whenever its events do."""
+        return self._store.version(_log(app, channel))
+
     def stream(
         self,
         app: str,

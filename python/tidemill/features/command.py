@@ -1,27 +1,18 @@
 """`tidemill features`, which the executable hands over."""
 
 import argparse
-import json
 import runpy
 import signal
 import sys
 import threading
 import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from tidemill._engine import Error
+from tidemill.commands import Arguments, Parser, Result, answer
 from tidemill.features import FeatureStore
 from tidemill.features.definitions import AnySet
-
-#: What --json prints, and what is printed otherwise.
-Result = tuple[dict[str, Any], str]
-Arguments = argparse.Namespace
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"tidemill: {message} (see --help)\n")
 
 
 def _apply(store: FeatureStore, given: Arguments) -> Result:
@@ -128,10 +119,10 @@ def _compact(store: FeatureStore, given: Arguments) -> Result:
     return report, "\n".join(lines) or "There are no tables."
 
 
-def _parser() -> _Parser:
+def _parser() -> Parser:
     example = "Example:\n  tidemill features "
     layout: Any = argparse.RawDescriptionHelpFormatter
-    parser = _Parser(
+    parser = Parser(
         "tidemill features",
         description="Declare and ingest features, and make training sets",
         epilog=example + "ingest users users.csv",
@@ -191,28 +182,22 @@ def _parser() -> _Parser:
     return parser
 
 
-def main() -> int:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    given = _parser().parse_args()
-    try:
-        if "@" in (given.online or ""):
-            raise Error(
-                "others can read a command line, so put the password in $TIDEMILL_REDIS_PASSWORD"
-            )
-        store = FeatureStore(
-            given.home,
-            project=given.project,
-            offline=given.offline,
-            online=given.online,
-            quiet=given.quiet,
+def _run(given: Arguments) -> Result:
+    if "@" in (given.online or ""):
+        raise Error(
+            "others can read a command line, so put the password in $TIDEMILL_REDIS_PASSWORD"
         )
-        report, text = given.run(store, given)
-    except (Error, OSError) as error:
-        print(f"tidemill: {error}", file=sys.stderr)
-        return 1
-    print(json.dumps(report, default=str) if given.json else text)
-    return 0
+    store = FeatureStore(
+        given.home,
+        project=given.project,
+        offline=given.offline,
+        online=given.online,
+        quiet=given.quiet,
+    )
+    result: Result = given.run(store, given)
+    return result
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    arguments = _parser().parse_args()
+    sys.exit(answer(lambda: _run(arguments), arguments.json))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tidemill._engine import native
-from tidemill.features.delta import Conflict
+from tidemill.delta import Conflict
 from tidemill.features.offline import Offline
 
 
@@ -30,9 +30,12 @@ class Intake:
             "job_name": f"{job}-{uuid.uuid4().hex}",
         }
 
-    def take(self, data: native.Dataset, replay: bool, quiet: bool) -> None:
-        written = native.ingest(self.stored, data, replay, self._options(), quiet)
-        self._commit(json.loads(written), {})
+    def take(
+        self, data: native.Dataset, replay: bool, quiet: bool, once: str | None = None
+    ) -> None:
+        if once is None or self.table.mark(f"once/{once}") is None:
+            written = json.loads(native.ingest(self.stored, data, replay, self._options(), quiet))
+            self._commit(written, {f"once/{once}": 0} if once and written["rows"] else {})
 
     def replay(self, quiet: bool) -> None:
         own = f"feature_set = '{self.stored.name}'"

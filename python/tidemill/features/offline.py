@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tidemill._engine import Error, native
-from tidemill.features.delta import Delta
+from tidemill.delta import Delta
 from tidemill.streams import reader_of
 
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from tidemill._engine import Error, native
 from tidemill.data import ArrowStream, to_table
+from tidemill.delta import Delta
 from tidemill.events.settings import to_json
-from tidemill.features.delta import Delta
 from tidemill.features.offline import Offline, described, history
 from tidemill.streams import reader_of
 

@@ -116,11 +116,16 @@ class FeatureStore:
         """Of a set's Delta table."""
         return f"{self._offline.url}/{name}"
 
-    def ingest(self, name: str, data: Data, *, max_ahead: Duration = "1 day") -> dict[str, Any]:
-        """Stores the valid rows of files or a table at once, and the others as dead letters."""
+    def ingest(
+        self, name: str, data: Data, *, max_ahead: Duration = "1 day", once: str | None = None
+    ) -> dict[str, Any]:
+        """Stores the valid rows of files or a table at once, and the others as dead letters.
+
+        Of the calls with the same text as `once`, only the first that stores rows counts.
+        """
         rows = to_table(data, _with_own_types) if paths_in(data) is None else data
         intake = self._intake(name, "ingest", max_ahead)
-        intake.take(to_dataset(rows), False, self.quiet)
+        intake.take(to_dataset(rows), False, self.quiet, once)
         report = self._finish(intake)
         self._drain(intake.stored, pushes_only=True)
         return report
@@ -273,6 +278,19 @@ class FeatureStore:
                     f"{stored.name}: for {hidden:,} rows, a better match was created too late"
                 )
         return TrainingSet(rows, f"{self._offline.url}/training-sets", self.quiet, report)
+
+    def version(self, features: Sequence[str]) -> str:
+        """Text that changes whenever a training set with these features might."""
+        plan = native.Plan(_listed(features), True, self._registry)
+        versions: list[object] = [self.describe()]
+        for _, stored, _, _ in plan.stored_parts():
+            self._drain(stored)
+            source = self._offline.source_of(stored)
+            if isinstance(source, str):
+                versions.append(native.TableFiles(source).stamps())
+            else:
+                versions.append((source.id, source.version))
+        return repr(versions)
 
     def get_online_features(
         self,

@@ -54,6 +54,7 @@ class Dispatcher:
         single.register(cls, function)
         self.register = single.register
         self.dispatch = single.dispatch
+        self.registry = single.registry
         self._default = single.dispatch(object)
 
     def _refuse(self, first: object, *args: Any, **kwargs: Any) -> None:

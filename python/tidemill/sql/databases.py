@@ -43,6 +43,11 @@ class Engine(Database):
         with self.connect() as connection:
             return self.dialect.fetch(connection.execute(query))
 
+    def batches(self, query: sa.Select[Any]) -> Iterator[list[Any]]:
+        with self.connect() as connection:
+            options = {"stream_results": self.engine.name == "postgresql"}
+            yield from self.dialect.batches(connection.execute(query, execution_options=options))
+
     def joined_with(self, other: Database) -> Database | None:
         return self if isinstance(other, Engine) and other.engine is self.engine else None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
@@ -266,10 +266,14 @@ class SQL:
         inspector = sa.inspect(connection)
         return inspector.get_table_names(schema) + inspector.get_view_names(schema)
 
+    def batches(self, result: sa.CursorResult[Any]) -> Iterator[list[Any]]:
+        """Lists of Arrow columns."""
+        return ([*map(pa.array, zip(*rows, strict=True))] for rows in result.partitions(65_536))
+
     def fetch(self, result: sa.CursorResult[Any]) -> list[Any]:
         """A list of Arrow columns."""
-        batches = [[*map(pa.array, zip(*rows, strict=True))] for rows in result.partitions(65_536)]
-        tables = [pa.table(columns, names=[*map(str, range(len(columns)))]) for columns in batches]
+        names = [*map(str, range(len(result.keys())))]
+        tables = [pa.table(columns, names=names) for columns in self.batches(result)]
         if not tables:
             return [pa.array([]) for _ in range(len(result.keys()))]
         return list(pa.concat_tables(tables, promote_options="permissive").columns)

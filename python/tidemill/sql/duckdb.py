@@ -1,4 +1,5 @@
 import warnings
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -39,6 +40,9 @@ class DuckDB(SQL):
 
     def as_type(self, column: Any, kind: pa.DataType) -> Any:
         return column if column.type == pa.uint64() else column.cast(kind)
+
+    def batches(self, result: sa.CursorResult[Any]) -> Iterator[list[Any]]:
+        yield self.fetch(result)
 
     def fetch(self, result: sa.CursorResult[Any]) -> list[Any]:
         return list(self._table(result).columns)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
@@ -35,6 +35,9 @@ class Database(abc.ABC):
     @abc.abstractmethod
     def joined_with(self, other: Database) -> Database | None:
         """One that reaches the tables of both, if there is one."""
+
+    def batches(self, query: sa.Select[Any]) -> Iterator[list[Any]]:
+        yield self.fetch(query)
 
     def spark_frame(self, query: sa.Select[Any], names: Sequence[str]) -> Any:
         raise Error("only a table on Spark can be collected as a Spark DataFrame")
@@ -115,6 +118,26 @@ class LazyTable(Frame):
             if (wanted := self._layers.types[name]) not in (OTHER, DECIMAL, pa.null()):
                 columns[at] = self.database.dialect.as_type(columns[at], wanted)
         return holder.of_arrow(pa.table(columns, names=self.names)).data
+
+    def stream(self) -> pa.RecordBatchReader:
+        types = [self._layers.types[name] for name in self.names]
+        # Their types are known only from all of their values.
+        if any(kind in (OTHER, DECIMAL, pa.null()) for kind in types):
+            return self.collect("arrow").to_reader()
+        schema = pa.schema(zip(self.names, types, strict=True))
+        tables = (
+            pa.table([*map(self.database.dialect.as_type, columns, types)], schema=schema)
+            for columns in self.database.batches(self._query())
+        )
+        batches = (batch for table in tables for batch in table.to_batches())
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def checksum(self) -> object:
+        """Of its rows in any order. Only PostgreSQL can."""
+        row = "HASHTEXTEXTENDED(CAST(ROW(tidemill_rows.*) AS TEXT), 0)"
+        total = sa.literal_column(f"CAST(SUM(CAST({row} AS NUMERIC)) AS TEXT)", sa.Text)
+        query = sa.select(total).select_from(self._query().subquery("tidemill_rows"))
+        return self.database.fetch(query)[0].to_pylist(), [*map(self._layers.types.get, self.names)]
 
     def regroup(self, groups: Sequence[str]) -> Self:
         other = copy.copy(self)

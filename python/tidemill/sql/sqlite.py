@@ -47,6 +47,7 @@ class SQLite(SQL):
         "stored:text": "({0} COLLATE BINARY)",
         "stored:date": "TIDEMILL_TIME({0})",
         "stored:timestamp": "TIDEMILL_TIME({0})",
+        "stored:zoned_timestamp": "TIDEMILL_TIME({0})",
         # SQLAlchemy replaces its FLOOR by one that fails on null.
         "floor": "(- CEIL(- {0}))",
         "round half to even": "CASE WHEN CEIL({0}) - {0} = 0.5 THEN 2 * ROUND({0} / 2) "
@@ -96,6 +97,9 @@ class SQLite(SQL):
         self, connection: sa.Connection, name: str, schema: str | None
     ) -> dict[str, pa.DataType]:
         columns = super().columns_of(connection, name, schema)
+        declared = sa.text("SELECT name FROM pragma_table_info(:name, :schema) WHERE type = :type")
+        zoned = {"name": name, "schema": schema or "main", "type": "TIMESTAMPTZ"}
+        columns |= dict.fromkeys(connection.scalars(declared, zoned), pa.timestamp("us", "UTC"))
         by_value = {"integer": pa.int64(), "real": pa.float64(), "text": pa.large_string()}
         for column, kind in columns.items():
             # A view's computed columns have no declared type.

@@ -111,6 +111,10 @@ class Frame(abc.ABC):
     def join(self, right: Frame, pairing: Pairing, how: str | AsOf) -> Self:
         """`how` may be inner, left, right, full, semi or anti."""
 
+    def stream(self) -> Any:
+        """Its rows as an Arrow reader."""
+        return self.collect("arrow").to_reader()
+
     def _renamed_groups(self, columns: Mapping[str, str]) -> tuple[str, ...]:
         new_names = {old: new for new, old in reversed(list(columns.items()))}
         return tuple(new_names[name] for name in self.groups)

@@ -114,10 +114,19 @@ class ArrowHolder(Holder):
         if not self.names:
             return type(self)(pa.table({"": rows.positions()}).select([]))
         taken = map(pa.chunked_array, native.take(self.data.columns, rows))
-        return type(self)(pa.table(list(taken), names=self.names))
+        table = pa.table(list(taken), names=self.names)
+        # A column's metadata says which feature it is, and a model records that.
+        for at, field in enumerate(self.data.schema):
+            if field.metadata:
+                table = table.set_column(
+                    at, table.field(at).with_metadata(field.metadata), table[at]
+                )
+        return type(self)(table)
 
     def beside(self, other: Holder) -> Self:
-        return self._with(dict(zip(other.names, other.data.columns, strict=True)))
+        fields = [*self.data.schema, *other.data.schema]
+        columns = [*self.data.columns, *other.data.columns]
+        return type(self)(pa.table(columns, schema=pa.schema(fields, self.data.schema.metadata)))
 
 
 class PolarsHolder(Holder):

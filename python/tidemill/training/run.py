@@ -1,4 +1,5 @@
 import json
+import tempfile
 from collections.abc import Sequence
 
 from tidemill._engine import native
@@ -14,7 +15,7 @@ def train(
     *,
     out: Path | None = None,
     model: str | None = None,
-    from_: Path | None = None,
+    from_: Path | Model | None = None,
     test: Data | None = None,
     header: bool | None = None,
     column_names: SchemaLines | None = None,
@@ -47,11 +48,17 @@ def train(
     threads: int | None = None,
     quiet: bool = False,
 ) -> Model:
-    """Trains a model on `data`, or continues the one at `from_`, and saves it to `out` if given.
+    """Trains a model on `data`, or continues `from_`, and saves it to `out` if given.
 
     `data` is a path, folder, glob or URL, a list of them, or an Arrow, pandas or Polars table. The
     options are those of `tidemill train`. The run's figures are in the result's `report`.
     """
+    if isinstance(from_, Model):
+        arguments = dict(locals())
+        with tempfile.TemporaryDirectory(prefix="tidemill-") as folder:
+            from_.save(folder)
+            arguments["from_"] = folder
+            return train(**arguments)
     options = filled(
         native.TrainOptions(),
         label=label,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
-from deltalake import CommitProperties, DeltaTable, Schema, Transaction
+from deltalake import CommitProperties, DeltaTable, Schema, Transaction, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.transaction import AddAction
 
@@ -39,6 +39,11 @@ def _storage_options(url: str) -> dict[str, str]:
     endpoint = os.environ.get("AWS_ENDPOINT_URL" if is_s3 else "AZURE_STORAGE_ENDPOINT", "")
     plain = "://" in url and endpoint.startswith("http:")
     return {"AWS_ALLOW_HTTP" if is_s3 else "allow_http": "true"} if plain else {}
+
+
+def _with_marks(marks: Mapping[str, int]) -> CommitProperties:
+    transactions = [Transaction(lane, mark) for lane, mark in marks.items()]
+    return CommitProperties(max_commit_retries=_RETRIES, app_transactions=transactions)
 
 
 @contextlib.contextmanager
@@ -89,6 +94,24 @@ class Delta:
                 opened._table.alter.add_columns(new)
         return opened
 
+    @classmethod
+    def write(cls, url: str, rows: Any, mode: Any, marks: Mapping[str, int]) -> None:
+        """In one commit, which makes the table if need be. `mode` is that of `deltalake`."""
+        before = cls.open(url)
+        old = set(before._files()["path"].to_pylist()) if before else set()
+        with _errors_of(url):
+            write_deltalake(
+                before._table if before else url,
+                rows,
+                mode=mode,
+                schema_mode="overwrite" if mode == "overwrite" else None,
+                storage_options=_storage_options(url),
+                commit_properties=_with_marks(marks),
+            )
+        if after := cls.open(url):
+            new = map(urllib.parse.unquote, set(after._files()["path"].to_pylist()) - old)
+            after._sync([*new, ".", "..", f"_delta_log/{after.version:020}.json", "_delta_log"])
+
     @property
     def id(self) -> str:
         return str(self._table.metadata().id)
@@ -117,13 +140,9 @@ class Delta:
         now = int(time.time() * 1000)
         actions = [AddAction(f["path"], f["size"], {}, now, True, f["stats"]) for f in files]
         if actions or marks:
-            properties = CommitProperties(
-                max_commit_retries=_RETRIES,
-                app_transactions=[Transaction(lane, mark) for lane, mark in marks.items()],
-            )
             with self._committing():
                 self._table.create_write_transaction(
-                    [*actions], "append", self._table.schema(), commit_properties=properties
+                    [*actions], "append", self._table.schema(), commit_properties=_with_marks(marks)
                 )
 
     def delete(self, condition: str) -> None:
