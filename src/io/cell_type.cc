@@ -186,12 +186,17 @@ void TypeGuess::see(std::string_view cell, bool commas) {
 void TypeGuess::see_number(std::string_view cell, bool commas) {
   constexpr size_t kExactDigits = 15;
   const std::string_view digits = cell.substr(cell.starts_with('-') ? 1 : 0);
-  if (cell.starts_with('+') || (digits.starts_with('0') && all_digits(digits.substr(1, 1)))) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const size_t whole = std::ranges::find_if_not(digits, is_digit) - digits.begin();
+  if (cell.starts_with('+') || (whole > 1 && digits[0] == '0')) {
     fits_ &= ~(kInteger | kReal);
-  } else if (all_digits(digits)) {
-    if (digits.size() > kExactDigits) fits_ &= integer_of<int64_t>(cell) ? ~kReal : 0;
+  } else if (whole > 0 && whole == digits.size()) {
+    if (whole > kExactDigits) fits_ &= integer_of<int64_t>(cell) ? ~kReal : 0;
   } else {
-    fits_ &= real_of(cell, commas) ? ~kInteger : ~(kInteger | kReal);
+    // A short one with nothing but a point need not be read.
+    const bool is_plain = whole > 0 && digits.size() < 100 && digits[whole] == '.' &&
+                          std::ranges::all_of(digits.substr(whole + 1), is_digit);
+    fits_ &= is_plain || real_of(cell, commas) ? ~kInteger : ~(kInteger | kReal);
     const size_t point = digits.find('.');
     if (!commas || point == std::string_view::npos || digits.find(',') != std::string_view::npos) {
       return;

@@ -27,29 +27,32 @@ class CsvTable final : public TableFormat {
   }
 
   void survey(const InputFile& file) override {
-    const auto source = dataset_of(file).open(options_);
-    const Piece first = source->next();
+    const Piece first = dataset_of(file).open(options_)->next();
     if (!first) return;
     const Batch head = first();
     if (head.origin->cells != Origin::Cells::kText || head.origin->fields_vary) {
       fail("{} is Parquet or JSON lines, and not CSV", file.location.name());
     }
     const std::vector<size_t>& places = places_[file.location.name()] = match(*head.origin);
-    if (std::ranges::all_of(columns_, [](const Column& c) { return c.type.type != nullptr; })) {
-      return;
+    guess(head, places)();
+    // Most columns of text are known to be so by now, and need not be decoded.
+    const std::vector<std::string>& names = head.origin->columns;
+    std::set<std::string, std::less<>> open;
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      if (columns_[c].is_open()) open.insert(names[places[c]]);
     }
-    const auto guess = [&](const Batch& batch) -> std::function<void()> {
-      std::vector<TypeGuess> guesses(columns_.size());
-      for (size_t c = 0; c < columns_.size(); ++c) {
-        if (columns_[c].type.type) continue;
-        guesses[c].see(*batch.rows->column(places[c]), batch.origin->decimal_commas);
-      }
-      return [this, guesses = std::move(guesses)] {
-        for (size_t c = 0; c < columns_.size(); ++c) columns_[c].guess.merge(guesses[c]);
-      };
-    };
-    guess(head)();
-    while (decode_some(*source, guess)) {
+    if (open.empty()) return;
+    std::vector<size_t> decoded_before = {0};
+    for (const std::string& name : names)
+      decoded_before.push_back(decoded_before.back() + open.count(name));
+    std::vector<size_t> among_open(places.size(), SIZE_MAX);
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      if (columns_[c].is_open()) among_open[c] = decoded_before[places[c]];
+    }
+    ReadOptions options = options_;
+    options.wanted = [&](std::string_view name) { return open.contains(name); };
+    const auto source = dataset_of(file).open(options);
+    while (decode_some(*source, [&](const Batch& batch) { return guess(batch, among_open); })) {
     }
   }
 
@@ -80,9 +83,23 @@ class CsvTable final : public TableFormat {
     std::string name;
     CellType type;
     TypeGuess guess;
+
+    bool is_open() const { return !type.type && !guess.is_text(); }
   };
   // By the name in lower case, unless that is not enough to tell them apart.
   using Places = std::map<std::string, size_t>;
+
+  std::function<void()> guess(const Batch& batch, const std::vector<size_t>& places) {
+    std::vector<TypeGuess> guesses(columns_.size());
+    for (size_t c = 0; c < columns_.size(); ++c) {
+      if (columns_[c].type.type || std::cmp_greater_equal(places[c], batch.rows->num_columns()))
+        continue;
+      guesses[c].see(*batch.rows->column(places[c]), batch.origin->decimal_commas);
+    }
+    return [this, guesses = std::move(guesses)] {
+      for (size_t c = 0; c < columns_.size(); ++c) columns_[c].guess.merge(guesses[c]);
+    };
+  }
 
   Rows convert(const Batch& batch, const std::vector<size_t>& places) const {
     arrow::ArrayVector arrays;

@@ -4,6 +4,7 @@
 #include <arrow/json/api.h>
 #include <arrow/table.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/arrow_status.h"
@@ -28,14 +29,17 @@ arrow::FieldVector without_times(arrow::FieldVector fields) {
   return fields;
 }
 
-// Arrow's reader names no line, and has no limits.
-void check_lines(const Batch& batch) {
+// Arrow's reader names no line, and has no limit of depth.
+void check_lines(const Batch& batch, bool only_deep) {
   const auto lines = std::static_pointer_cast<arrow::BinaryArray>(batch.rows->column(0));
   JsonRows checker([](std::string_view /*field*/) { return std::nullopt; });
   for (int64_t row = 0; row < lines->length(); ++row) {
+    const std::string_view line = lines->GetView(row);
+    const auto opens = [](char c) { return c == '{' || c == '['; };
+    if (only_deep && std::ranges::count_if(line, opens) <= kMaxJsonDepth) continue;
     try {
-      if (!is_utf8(lines->GetView(row))) fail("the text is not UTF-8; save the file as UTF-8");
-      checker.add(lines->GetView(row));
+      if (!is_utf8(line)) fail("the text is not UTF-8; save the file as UTF-8");
+      checker.add(line);
     } catch (const Error& error) {
       fail("{}: {}", batch.where(row), error.what());
     }
@@ -50,11 +54,15 @@ Rows parse(const Batch& batch, const Schema& schema) {
   const auto lines = std::static_pointer_cast<arrow::BinaryArray>(batch.rows->column(0));
   for (int64_t row = 0; row < lines->length(); ++row) (text += lines->GetView(row)) += '\n';
   const arrow::json::ReadOptions reading{false, static_cast<int32_t>(text.size() + 1)};
-  const auto input = std::make_shared<arrow::io::BufferReader>(arrow::Buffer::FromString(text));
+  const auto input =
+      std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(text));
   const auto reader = unwrap(
       arrow::json::TableReader::Make(arrow::default_memory_pool(), input, reading, {schema}), "");
   const auto table = reader->Read();
-  if (!table.ok()) check(table.status(), batch.where(0) + " and after");
+  if (!table.ok() || (*table)->num_rows() != batch.size() || !is_utf8(text)) {
+    check_lines(batch, false);
+    fail("{} or after: {}", batch.where(0), table.status().message());
+  }
   return unwrap((*table)->CombineChunksToBatch(), batch.origin->name);
 }
 
@@ -109,7 +117,7 @@ class JsonTable final : public TableFormat {
     if (batch.origin->cells != Origin::Cells::kJsonLines) {
       fail("{} is not JSON lines", batch.origin->name);
     }
-    check_lines(batch);
+    check_lines(batch, true);
     Rows rows = parse(batch, nullptr);
     const Schema plain = arrow::schema(without_times(rows->schema()->fields()));
     if (!plain->Equals(*rows->schema())) rows = parse(batch, plain);

@@ -2,6 +2,7 @@
 
 #include <arrow/record_batch.h>
 #include <arrow/type.h>
+#include <arrow/util/byte_size.h>
 
 #include "base/arrow_status.h"
 #include "base/waves.h"
@@ -10,9 +11,8 @@ namespace tidemill::io {
 
 bool decode_some(Source& source,
                  const std::function<std::function<void()>(const Batch&)>& prepare) {
-  constexpr size_t kPieces = 32;
   std::vector<Piece> pieces;
-  while (pieces.size() < kPieces) {
+  while (pieces.size() < 2 * wave_size()) {
     Piece piece = source.next();
     if (!piece) break;
     pieces.push_back(std::move(piece));
@@ -23,10 +23,16 @@ bool decode_some(Source& source,
 
 NextRows joined_rows(std::shared_ptr<Source> source, std::function<Rows(const Batch&)> convert) {
   return [source = std::move(source), convert = std::move(convert)]() -> Rows {
+    constexpr int64_t kBatchBytes = 16 << 20;
     arrow::RecordBatchVector batches;
-    decode_some(*source, [&](const Batch& batch) {
-      return [&batches, rows = convert(batch)] { batches.push_back(rows); };
-    });
+    int64_t bytes = 0;
+    const auto prepare = [&](const Batch& batch) {
+      return [&, rows = convert(batch)] {
+        bytes += arrow::util::TotalBufferSize(*batches.emplace_back(rows));
+      };
+    };
+    while (bytes < kBatchBytes && decode_some(*source, prepare)) {
+    }
     return batches.empty() ? nullptr : unwrap(arrow::ConcatenateRecordBatches(batches), "rows");
   };
 }

@@ -6,6 +6,7 @@
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
 #include <arrow/table.h>
+#include <arrow/util/byte_size.h>
 #include <arrow/util/key_value_metadata.h>
 #include <parquet/arrow/writer.h>
 
@@ -81,6 +82,7 @@ class ArrowWriter final : public TableWriter {
 };
 
 constexpr int64_t kRowGroupRows = 200'000;
+constexpr int64_t kRowGroupBytes = 128 << 20;
 
 // Whether its first values are mostly different.
 bool is_varied(const arrow::Array& values) {
@@ -106,6 +108,12 @@ class ParquetWriter final : public TableWriter {
         columns.push_back(unwrap(arrow::compute::Cast(*rows->column(i), schema_->field(i)->type()),
                                  "column " + quote(rows->column_name(i))));
       }
+      // A row group is held in memory, however wide its rows are.
+      if (is_table_ && held_bytes_ > kRowGroupBytes) {
+        check(writer_->NewBufferedRowGroup(), name_);
+        held_bytes_ = 0;
+      }
+      if (is_table_) held_bytes_ += arrow::util::ReferencedBufferSize(*rows).ValueOr(0);
       // A batch that makes a row group alone need not be gathered in memory first.
       check(rows->num_rows() >= kRowGroupRows && !is_table_
                 ? writer_->WriteTable(*arrow::Table::Make(schema_, columns))
@@ -155,6 +163,7 @@ class ParquetWriter final : public TableWriter {
   }
 
   bool is_table_;
+  int64_t held_bytes_ = 0;
   std::string name_;
   std::shared_ptr<OutputStream> file_;
   std::shared_ptr<arrow::Schema> schema_;

@@ -55,3 +55,15 @@ def test_the_client_example_runs(root, clicks, serve):
     names = {}
     exec(code.replace("http://127.0.0.1:8080", serve("export").url), names)
     assert len(names["answer"]["scores"]) == len(names["best"]["ranking"]) == 1
+
+
+def test_the_pipeline_example_runs(root, clicks):
+    page = (root / "docs/pipelines.md").read_text()
+    settings, code, commands, calls = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    Path("conf").mkdir()
+    Path("conf/connections.props").write_text(settings)
+    Path("pipeline.py").write_text(code)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    subprocess.run(["sh", "-ec", commands], env={**os.environ, "PATH": path}, check=True)
+    exec(calls, {})
+    assert Path("reports/2026-03-01.csv").read_text().startswith("item,clicks")
