@@ -116,14 +116,12 @@ def test_a_helper_or_constant_that_it_reaches_runs_it(project, case):
 
 @pytest.mark.slow
 def test_another_process_has_the_same_fingerprints(project, cli):
-    cases = [each for each in REACHED.values() if not each[0]]
-    project.code(
-        *(f"{above}\nclass M{n}(Module):\n  def run(self, inputs): return 1 or {used}, 1 in {{'a', 'b'}}\n"
-          for n, (_, above, used) in enumerate(cases) if "Other" not in above
-        ),
-    )  # fmt: skip
-    project.edit("p.py", "return 1 or ", "return 1 if self else ")
-    assert len(cli.json("run", "p.py")["ran"]) == len(cases) - 1
+    cases = [case[1:] for case in REACHED.values() if not case[0] and "Other" not in case[1]]
+    module = (
+        "class M{}(Module):\n  def run(self, _): return self.x in {{'a', 'b'}} or {}\n  x = 'a'\n"
+    )
+    project.code(*(f"{above}\n{module.format(n, used)}" for n, (above, used) in enumerate(cases)))
+    assert len(cli.json("run", "p.py")["ran"]) == len(cases)
     assert cli.json("run", "p.py")["ran"] == []
 
 

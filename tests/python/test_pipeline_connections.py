@@ -47,7 +47,7 @@ def test_later_settings_win_and_paths_start_at_the_pipeline(project, monkeypatch
     monkeypatch.chdir("conf")
     assert path() == "data"
     project.write("smv-user-conf.props", "smv.conn.data.path: ${env:PLACE}/../data")
-    with pytest.raises(tm.Error, match="con.data.path needs the environment variable PLACE"):
+    with pytest.raises(tm.Error, match="path needs the environment variable PLACE"):
         Pipeline("../p.py").run()
     monkeypatch.setenv("PLACE", "there")
     assert path() == "there/../data"

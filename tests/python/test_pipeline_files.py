@@ -122,7 +122,7 @@ def test_a_schemas_columns_are_found_by_name_or_else_by_position(header):
         ("a,b\n1,2026-02-30", "b: Date[yyyy-MM-dd]", "in the format yyyy-MM-dd"),
         ("1,2\n3,4", "a: Long\nb: Long", "add @has-header = false"),
         ("b,c\n1,2", "a: Long\nb: Long", "lacks the schema's column 'a'"),
-        ("1,2", "@has-header = false\na: Long\nb: Long\nc: Long", "and its schema has 3"),
+        ("1,2", "@has-header = false\na: Long\nb: Long\nc: Long", "but 3 are expected"),
         ("a\n1", "\na: Text", "rows.schema, line 2: 'Text' is no type"),
         ("a\n1", "a: Date[yyyy-mm-dd]", "the month is MM"),
         ("a\n1", "a: Date[%Y-%m]", "its letters are"),

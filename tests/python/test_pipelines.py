@@ -243,7 +243,8 @@ def test_from_events_through_features_to_a_served_model(project, serve):
         class Rows(Module):
             requires = [Views]
             def run(self, inputs):
-                return inputs[Views] >> transmute(_.click, user=_.entityId, event_timestamp=_.eventTime)
+                names = {"user": _.entityId, "event_timestamp": _.eventTime}
+                return inputs[Views] >> transmute(_.click, **names)
         class Ingest(FeatureSetOutput):
             requires = [Rows]; connection = "fs"
             feature_set = WindowSet(
