@@ -14,6 +14,7 @@ from bench import (
     pipelines,
     serving,
     shapes,
+    spark_jobs,
     training,
 )
 from bench.harness import Settings
@@ -49,6 +50,8 @@ SUITES = {
     "convert": pipelines.conversion,
     "idle-pipeline": pipelines.nothing_to_do,
     "pipeline-shapes": pipelines.shapes,
+    "spark-retrieval": spark_jobs.retrieval,
+    "spark-ingestion": spark_jobs.ingestion,
 }
 
 

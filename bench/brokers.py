@@ -13,6 +13,12 @@ from confluent_kafka.admin import AdminClient, NewTopic
 KAFKA_JARS = Path(__file__).parents[1] / "build" / "kafka"
 
 
+def spark_kafka_jars() -> str:
+    """Those that Spark does not have itself."""
+    jars = KAFKA_JARS.with_name("spark-kafka").glob("*.jar")
+    return ",".join(str(jar) for jar in jars if "kafka" in jar.name or "pool" in jar.name)
+
+
 def free_ports(count):
     with contextlib.ExitStack() as stack:
         sockets = [

@@ -47,7 +47,7 @@ def run_feast(folder: Path, *arguments: str) -> float:
     return float(run([FEAST / "python", PROGRAMS / "feast_store.py", folder, *arguments]))
 
 
-def _store_with_rows(folder, history, asked, keys, key_type="int64"):
+def store_with_rows(folder, history, asked, keys, key_type="int64"):
     """The entity rows are in asked.parquet."""
     random = np.random.default_rng(1)
     store = FeatureStore(folder, offline=folder / "offline", quiet=True)
@@ -60,12 +60,12 @@ def _store_with_rows(folder, history, asked, keys, key_type="int64"):
 
 def _race(settings: Settings, key_type: str) -> bool:
     folder = new_folder(settings)
-    store = _store_with_rows(folder, HISTORY, ASKED, KEYS, key_type)
+    store = store_with_rows(folder, HISTORY, ASKED, KEYS, key_type)
     asked, past = folder / "asked.parquet", f"{store.table_url('users')}/*.parquet"
 
     def ours():
         rows = store.get_historical_features(asked, ["users:*"])
-        return _Files(rows.write())
+        return Files(rows.write())
 
     def with_duckdb():
         duckdb.sql(
@@ -73,14 +73,14 @@ def _race(settings: Settings, key_type: str) -> bool:
             ON a.user = p.user AND a.event_timestamp >= p.event_timestamp)
             TO '{folder}/d.parquet'"""
         )
-        return _Files(folder / "d.parquet")
+        return Files(folder / "d.parquet")
 
     def with_polars():
         history = pl.scan_parquet(past).select("user", "event_timestamp", *FEATURES)
         pl.scan_parquet(asked).sort("event_timestamp").join_asof(
             history.sort("event_timestamp"), on="event_timestamp", by="user", check_sortedness=False
         ).sink_parquet(folder / "p.parquet", compression="snappy")
-        return _Files(folder / "p.parquet")
+        return Files(folder / "p.parquet")
 
     peers = {"DuckDB": with_duckdb, "Polars": with_polars}
     figures = race({"Delta": ours}, peers, [*FEATURES, "click"], settings.rounds)
@@ -88,7 +88,7 @@ def _race(settings: Settings, key_type: str) -> bool:
     return report(f"{key_type} keys", 2, *figures)
 
 
-class _Files:
+class Files:
     """Read only for the checksum, which is not timed."""
 
     def __init__(self, path: object) -> None:
@@ -108,14 +108,14 @@ def retrieval(settings: Settings) -> bool:
 def against_feast(settings: Settings) -> bool:
     """On a tenth of the rows, since Feast joins each entity row to all of its key's history."""
     folder = new_folder(settings)
-    store = _store_with_rows(folder, HISTORY // 10, ASKED // 10, KEYS // 10)
+    store = store_with_rows(folder, HISTORY // 10, ASKED // 10, KEYS // 10)
     history = pl.read_parquet(f"{store.table_url('users')}/*.parquet")
     history.select("user", *FEATURES, "event_timestamp").write_parquet(folder / "rows.parquet")
     written = []
 
     def ours():
         written.append(store.get_historical_features(folder / "asked.parquet", "users:*").write())
-        return _Files(written[-1])
+        return Files(written[-1])
 
     seconds, _, _ = race({"Delta": ours}, {}, [], settings.rounds)
     theirs = {"Feast": run_feast(folder, "retrieve")}

@@ -2,12 +2,17 @@
 # Puts the servers that the tests start into build/, unless they are on PATH.
 set -euo pipefail
 
-if [ ! -d build/kafka ]; then
-  echo "Installing Kafka with Maven into build/kafka"
-  mvn --quiet --batch-mode --file scripts/kafka.xml -DoutputDirectory="$PWD/build/kafka.partial" \
+install_jars() {
+  [ ! -d "build/$1" ] || return 0
+  echo "Installing scripts/$1.xml with Maven into build/$1"
+  mvn --quiet --batch-mode --file "scripts/$1.xml" -DoutputDirectory="$PWD/build/$1.partial" "${@:2}" \
     org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
-  mv build/kafka.partial build/kafka
-fi
+  mv "build/$1.partial" "build/$1"
+}
+
+install_jars kafka
+install_jars spark-kafka -Dspark.version="$(.venv/bin/python -c \
+  'import importlib.metadata as m; print(m.version("pyspark"))')"
 
 if [ ! -d build/azurite ] && command -v npm >/dev/null; then
   echo "Installing Azure's emulator with npm into build/azurite"

@@ -4,8 +4,10 @@ import argparse
 import contextlib
 import json
 import os
+import runpy
 import signal
 import sys
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -19,6 +21,19 @@ Arguments = argparse.Namespace
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"tidemill: {message} (see --help)\n")
+
+
+def defined_in(file: str, kind: Any) -> list[Any]:
+    """Runs a Python file, and gives its variables of this kind."""
+    try:
+        defined = runpy.run_path(file).values()
+    except (Error, OSError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = "".join(f", line {f.lineno}" for f in frames if f.filename == file)
+        raise Error(f"{file}{lines}: {type(error).__name__}: {error}") from error
+    return list({id(each): each for each in defined if isinstance(each, kind)}.values())
 
 
 @contextlib.contextmanager

@@ -62,5 +62,6 @@ void bind_files(nb::module_& module);
 void bind_events(nb::module_& module);
 void bind_features(nb::module_& module);
 void bind_live_features(nb::module_& module);
+void bind_shared_retrieval(nb::module_& module);
 
 }  // namespace tidemill::bindings

@@ -1,5 +1,6 @@
 #include <arrow/record_batch.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
 
 #include <nlohmann/json.hpp>
@@ -91,6 +92,13 @@ void bind_retrieval(nb::module_& module) {
               const SetRegistry& registry) {
              new (self) Plan(features, full_names, [&](const std::string& name) {
                return std::make_shared<FeatureSet>(registry.get(name));
+             });
+           })
+      .def("__init__",
+           [](Plan* self, const std::vector<std::string>& features, bool full_names,
+              const std::map<std::string, FeatureSet>& sets) {
+             new (self) Plan(features, full_names, [&](const std::string& name) {
+               return std::make_shared<FeatureSet>(sets.at(name));
              });
            })
       .def("stored_parts", [](const Plan& self) {

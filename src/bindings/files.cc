@@ -4,6 +4,7 @@
 #include "base/arrow_status.h"
 #include "base/properties.h"
 #include "bindings/arrow_capsules.h"
+#include "io/output.h"
 #include "io/table_digest.h"
 #include "io/table_reader.h"
 #include "io/table_writer.h"
@@ -115,6 +116,18 @@ void bind_files(nb::module_& module) {
       bytes = Location(url).read(most_bytes);
     }
     return nb::bytes(bytes.data(), bytes.size());
+  });
+  module.def(
+      "remove_files",
+      [](const std::string& url) {
+        const Location location(url);
+        if (location.info().kind != Location::Kind::kMissing) location.remove();
+      },
+      WithoutGil());
+  module.def("write_file", [](const std::string& url, const nb::bytes& bytes) {
+    const std::string_view text = view_of(bytes);
+    const nb::gil_scoped_release released;
+    write_file(Location(url), text);
   });
   module.def(
       "file_checksum", [](const std::string& url) { return file_checksum(Location(url)); },

@@ -1,3 +1,4 @@
+#include <arrow/record_batch.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string_view.h>
@@ -7,6 +8,7 @@
 
 #include "bindings/arrow_capsules.h"
 #include "features/ingestion.h"
+#include "features/kafka_messages.h"
 #include "features/online_writer.h"
 #include "features/push_log.h"
 #include "model/model_json.h"
@@ -53,6 +55,15 @@ void bind_streams(nb::module_& module) {
           },
           WithoutGil())
       .def("release", &Stream::release, WithoutGil());
+  module.def("kafka_partitions", &kafka_partitions, WithoutGil());
+  module.def("kafka_lane", &kafka_lane);
+  module.def("kafka_messages", [](const std::string& topic, nb::handle table) {
+    const auto rows = import_rows(table);
+    const nb::gil_scoped_release released;
+    KafkaMessages gathered(topic);
+    while (const auto batch = unwrap(rows->Next(), topic)) gathered.add(*batch);
+    return std::move(gathered.messages);
+  });
   module.def("open_kafka", &open_kafka, WithoutGil());
   module.def("open_pushes", [](const FeatureSet& set, const std::string& home) {
     return PushLog(home).open(set);

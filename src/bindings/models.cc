@@ -102,6 +102,7 @@ const model::Model& trained(const Predictor& predictor) {
 void bind_models(nb::module_& module) {
   nb::class_<io::Dataset>(module, "Dataset")
       .def_ro("repeatable", &io::Dataset::repeatable)
+      .def_ro("files", &io::Dataset::files)
       .def_static("from_files", &io::file_dataset, WithoutGil())
       .def_static("from_table", &table_dataset, nb::keep_alive<0, 1>());
   nb::class_<ScoredBatch>(module, "ScoredBatch")

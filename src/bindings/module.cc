@@ -47,6 +47,7 @@ NB_MODULE(_native, module) {
   bind_events(module);
   bind_features(module);
   bind_live_features(module);
+  bind_shared_retrieval(module);
   module.def("close_object_stores", &io::close_object_stores);
   module.def("run_command_line", [](const std::vector<nb::bytes>& words, nb::handle hooks) {
     std::vector<std::string> arguments;

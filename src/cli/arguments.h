@@ -49,6 +49,7 @@ void add_data_options(CLI::App& parser, model::DataOptions& options);
 void add_model_commands(CLI::App& app, model::NetworkMaker& maker);
 // export, publish, rollback, release, versions and serve.
 void add_serving_commands(CLI::App& app, model::NetworkMaker& maker);
+void add_emulator_command(CLI::App& app);
 // events, and the commands under it.
 void add_event_commands(CLI::App& app);
 

@@ -19,9 +19,11 @@ struct PythonCommand {
   const char* help;
 };
 
-constexpr std::array<PythonCommand, 3> kPythonCommands = {{
+constexpr std::array<PythonCommand, 4> kPythonCommands = {{
     {"features", "tidemill.features.command",
      "Declare and ingest features, and make training sets"},
+    {"jobs", "tidemill.jobs.command",
+     "Start and stop ingestion and retrieval, here or on Databricks"},
     {"run", "tidemill.pipeline.run_command", "Run what has changed in a pipeline"},
     {"connections", "tidemill.pipeline.connections_command",
      "List and test a pipeline's connections"},
@@ -38,6 +40,7 @@ int run(std::vector<std::string> arguments, model::NetworkMaker& maker) {
   add_model_commands(app, maker);
   add_serving_commands(app, maker);
   add_event_commands(app);
+  add_emulator_command(app);
   for (const PythonCommand& command : kPythonCommands) {
     app.add_subcommand(command.name, command.help);
     if (!arguments.empty() && arguments.front() == command.name) {

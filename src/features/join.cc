@@ -62,8 +62,9 @@ std::vector<int64_t> time_cuts(const Shelf& questions, const Shelf& history, siz
 
 }  // namespace
 
-Shelf::Deal by_key(int keys) {
-  return [keys](const arrow::RecordBatch& rows, std::span<uint32_t> parts) {
+Shelf::Deal by_key(int keys, uint32_t part_count) {
+  return [keys, part_count](const arrow::RecordBatch& rows, std::span<uint32_t> parts) {
+    const uint64_t seed = uint64_t{part_count} << 32;
     for (int key = 0; key < keys; ++key) {
       expr::Array values = rows.column(key);
       const bool is_text = arrow::is_large_binary_like(values->type_id());
@@ -83,7 +84,8 @@ Shelf::Deal by_key(int keys) {
                 : std::string_view(
                       reinterpret_cast<const char*>(values->data()->GetValues<int64_t>(1) + row),
                       8);
-        parts[row] = XXH3_64bits_withSeed(bytes.data(), bytes.size(), parts[row]) % kKeyParts;
+        parts[row] =
+            XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed | parts[row]) % part_count;
       }
     }
   };
@@ -97,7 +99,19 @@ Join::Join(const FeatureSet& set, const History& history, bool as_known, Shelf& 
       nothing_(table_of({history.no_rows()})),
       found_(found) {}
 
-void Join::run(const Shelf& questions, const Shelf& history, size_t part) {
+void Join::run(Shelf& questions, Shelf& history, Progress& progress) {
+  const bool in_parts = questions.has_spilled() || history.has_spilled();
+  if (in_parts) {
+    for (Shelf* const shelf : {&questions, &history, &found_}) shelf->spill();
+  }
+  for (size_t part = 0; part < (in_parts ? kKeyParts : 1); ++part) {
+    run_part(questions, history, part);
+    progress.update(matches.matched, static_cast<double>(part + 1) / kKeyParts, "");
+  }
+  if (found_.has_spilled()) found_.spill();
+}
+
+void Join::run_part(const Shelf& questions, const Shelf& history, size_t part) {
   if (!windows_.list.empty()) {
     run_windows(questions, history, part);
     return;

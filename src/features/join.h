@@ -8,7 +8,8 @@ namespace tidemill::features {
 constexpr size_t kKeyParts = 256;
 
 // For rows whose first columns are keys, of their fields' types.
-Shelf::Deal by_key(int keys);
+// Different numbers of parts give unrelated deals.
+Shelf::Deal by_key(int keys, uint32_t part_count = kKeyParts);
 
 // Joins one feature set's history to questions, within the memory of their shelves. Both have the
 // columns that answer() takes. After those, history has features, and questions their numbers.
@@ -17,11 +18,12 @@ class Join {
   // `found` gets the features of each question, and then its number.
   Join(const FeatureSet& set, const History& history, bool as_known, Shelf& found);
 
-  void run(const Shelf& questions, const Shelf& history, size_t part);
+  void run(Shelf& questions, Shelf& history, Progress& progress);
 
   Matches matches;
 
  private:
+  void run_part(const Shelf& questions, const Shelf& history, size_t part);
   void run_windows(const Shelf& questions, const Shelf& history, size_t part);
   void run_by_time(const Shelf& questions, const Shelf& history, size_t part);
   void answer_all(const Table& questions, Table candidates, const Shelf& history, size_t part);

@@ -4,8 +4,7 @@
 #include <set>
 
 #include "base/text.h"
-#include "base/times.h"
-#include "features/stream.h"
+#include "features/kafka_messages.h"
 
 namespace tidemill::features {
 namespace {
@@ -22,12 +21,12 @@ constexpr int kPatienceMs = 10'000;
 
 class KafkaStream final : public Stream {
  public:
-  KafkaStream(const FeatureSet& set, const std::string& table,
+  KafkaStream(std::string servers, std::string topic, const std::string& group,
               const std::map<std::string, std::string>& given)
-      : topic_(set.source.topic), servers_(set.source.servers) {
+      : topic_(std::move(topic)), servers_(std::move(servers)) {
     std::map<std::string, std::string> settings = given;
     settings.insert({{"bootstrap.servers", servers_},
-                     {"group.id", fmt::format("tidemill-{}-{}-{}", set.project, set.name, table)},
+                     {"group.id", group},
                      {"client.id", "tidemill"},
                      // Messages that Kafka has dropped unread are a loss that must not pass unseen.
                      {"auto.offset.reset", "error"},
@@ -54,7 +53,10 @@ class KafkaStream final : public Stream {
     kafka_.reset(rd_kafka_new(RD_KAFKA_CONSUMER, conf.get(), problem.data(), problem.size()));
     if (!kafka_) fail("Kafka's settings: {}", problem.data());
     std::ignore = conf.release();
-    check_topic();
+  }
+
+  void subscribe() {
+    partition_count();
     rd_kafka_poll_set_consumer(kafka_.get());
     const Handle<Partitions, rd_kafka_topic_partition_list_destroy> topics(
         rd_kafka_topic_partition_list_new(1));
@@ -73,8 +75,8 @@ class KafkaStream final : public Stream {
   Messages read(const Marks& marks, std::chrono::milliseconds time, Progress& progress) override {
     marks_ = &marks;
     progress.start("Reading " + topic_);
-    Messages messages;
-    std::map<int32_t, size_t> lanes;
+    KafkaMessages gathered(topic_);
+    Messages& messages = gathered.messages;
     const Clock::time_point end = Clock::now() + time;
     size_t bytes = 0;
     while (bytes < kBatchBytes && messages.list.size() < kBatchMessages && Clock::now() < end) {
@@ -88,10 +90,10 @@ class KafkaStream final : public Stream {
       if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
       if (!message) continue;
       if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
-        const auto [lane, is_new] = lanes.try_emplace(message->partition, lanes.size());
-        if (is_new) messages.lanes.push_back({lane_of(message->partition), -1, message->partition});
         bytes += message->len;
-        add(*message, lane->second, messages);
+        gathered.add(message->partition, message->offset,
+                     rd_kafka_message_timestamp(message.get(), nullptr),
+                     {static_cast<const char*>(message->payload), message->len});
       } else if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) {
         judge(*message);
       } else if (behind_.erase(message->partition) > 0 && behind_.empty()) {
@@ -100,7 +102,7 @@ class KafkaStream final : public Stream {
     }
     if (!problem_.empty() && problem_ != noted_) progress.note("Kafka: " + (noted_ = problem_));
     messages.caught_up = assigned_ && behind_.empty();
-    return messages;
+    return std::move(messages);
   }
 
   // Only for tools that show a group's lag.
@@ -108,41 +110,7 @@ class KafkaStream final : public Stream {
     if (!messages.list.empty()) rd_kafka_commit(kafka_.get(), nullptr, /*async=*/1);
   }
 
- private:
-  std::string lane_of(int32_t partition) const {
-    return fmt::format("kafka/{}/{}", topic_, partition);
-  }
-
-  static void add(const rd_kafka_message_t& message, size_t lane, Messages& messages) {
-    // A partition that was assigned again starts over.
-    if (message.offset <= messages.lanes[lane].through) return;
-    messages.lanes[lane].through = message.offset;
-    int64_t time = rd_kafka_message_timestamp(&message, nullptr);
-    if (time <= 0 || time > -kEarliestTime) time = time_now();
-    messages.list.push_back(
-        {messages.memory.keep({static_cast<const char*>(message.payload), message.len}), lane,
-         message.offset, 1000 * time, message.offset << 16 | (message.partition & 0xFFFF)});
-  }
-
-  void judge(const rd_kafka_message_t& message) {
-    const std::string cause = rd_kafka_message_errstr(&message);
-    if (message.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
-      fail(
-          "{} lacks the messages that the table needs next ({}). If they have expired, the setting "
-          "auto.offset.reset=earliest goes on without them; a topic that was made anew needs "
-          "another name",
-          lane_of(message.partition), cause);
-    }
-    // After most others it reads on, and may have skipped messages that it could not decode.
-    if (message.err != RD_KAFKA_RESP_ERR__MAX_POLL_EXCEEDED &&
-        message.err != RD_KAFKA_RESP_ERR__TRANSPORT &&
-        message.err != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
-      fail("Kafka at {}, topic {}: {}", servers_, quote(topic_), cause);
-    }
-    problem_ = cause;
-  }
-
-  void check_topic() {
+  int partition_count() {
     const Handle<rd_kafka_topic_t, rd_kafka_topic_destroy> topic(
         rd_kafka_topic_new(kafka_.get(), topic_.c_str(), nullptr));
     if (!topic) check(rd_kafka_last_error());
@@ -153,7 +121,27 @@ class KafkaStream final : public Stream {
     check(status);
     const Handle<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owned(described);
     problem_.clear();
-    if (described->topic_cnt > 0) check(described->topics[0].err);
+    check(described->topic_cnt > 0 ? described->topics[0].err : RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC);
+    return described->topics[0].partition_cnt;
+  }
+
+ private:
+  void judge(const rd_kafka_message_t& message) {
+    const std::string cause = rd_kafka_message_errstr(&message);
+    if (message.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
+      fail(
+          "{} lacks the messages that the table needs next ({}). If they have expired, the setting "
+          "auto.offset.reset=earliest goes on without them; a topic that was made anew needs "
+          "another name",
+          kafka_lane(topic_, message.partition), cause);
+    }
+    // After most others it reads on, and may have skipped messages that it could not decode.
+    if (message.err != RD_KAFKA_RESP_ERR__MAX_POLL_EXCEEDED &&
+        message.err != RD_KAFKA_RESP_ERR__TRANSPORT &&
+        message.err != RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) {
+      fail("Kafka at {}, topic {}: {}", servers_, quote(topic_), cause);
+    }
+    problem_ = cause;
   }
 
   void check(rd_kafka_resp_err_t status) const {
@@ -176,7 +164,7 @@ class KafkaStream final : public Stream {
     self.assigned_ = event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS && self.marks_ != nullptr;
     try {
       for (auto& each : std::span(partitions->elems, self.assigned_ ? partitions->cnt : 0)) {
-        const std::optional<int64_t> mark = (*self.marks_)(self.lane_of(each.partition));
+        const std::optional<int64_t> mark = (*self.marks_)(kafka_lane(self.topic_, each.partition));
         each.offset = mark ? *mark + 1 : RD_KAFKA_OFFSET_BEGINNING;
         self.behind_.insert(each.partition);
       }
@@ -206,7 +194,16 @@ std::unique_ptr<Stream> open_kafka(const FeatureSet& set, const std::string& tab
   for (const char* const own : {"partition.assignment.strategy", "group.protocol"}) {
     if (settings.contains(own)) fail("the setting {} cannot be changed", own);
   }
-  return std::make_unique<KafkaStream>(set, table, settings);
+  auto stream = std::make_unique<KafkaStream>(
+      set.source.servers, set.source.topic,
+      fmt::format("tidemill-{}-{}-{}", set.project, set.name, table), settings);
+  stream->subscribe();
+  return stream;
+}
+
+int kafka_partitions(const std::string& servers, const std::string& topic,
+                     const std::map<std::string, std::string>& settings) {
+  return KafkaStream(servers, topic, "tidemill", settings).partition_count();
 }
 
 }  // namespace tidemill::features

@@ -54,17 +54,28 @@ Rows numbered_rows(const Shelf& shelf, size_t piece, int64_t first, int64_t coun
 
 }  // namespace
 
+int64_t RetrievalOptions::shelf_bytes() const {
+  const uint64_t memory = max_memory > 0 ? max_memory : available_memory() / 2;
+  if (memory < kLeastMemory) fail("max_memory must be 100MB or more");
+  // Entities, results, questions and history are held at once, and each may be copied.
+  return static_cast<int64_t>(std::min<uint64_t>((memory - kBufferBytes) / 10, uint64_t{16} << 30));
+}
+
+void require_a_match(const std::string& set, int64_t matched, int64_t hidden) {
+  if (matched > 0 || hidden == 0) return;
+  fail(
+      "every row of {} that matches was created after its entity row's time; if they should "
+      "count anyway, use as_known=False (--no-as-known)",
+      quote(set));
+}
+
 Retrieval::Retrieval(const io::Dataset& entities, const std::shared_ptr<arrow::Schema>& if_empty,
                      Plan plan, RetrievalOptions options, Progress& progress)
     : plan_(std::move(plan)),
       options_(std::move(options)),
+      budget_(options_.shelf_bytes()),
       source_(entities.name),
       found_(plan_.parts.size()) {
-  const uint64_t memory = options_.max_memory > 0 ? options_.max_memory : available_memory() / 2;
-  if (memory < kLeastMemory) fail("max_memory must be 100MB or more");
-  // Entities, results, questions and history are held at once, and each may be copied.
-  budget_ =
-      static_cast<int64_t>(std::min<uint64_t>((memory - kBufferBytes) / 10, uint64_t{16} << 30));
   piece_rows_ = std::clamp<int64_t>(budget_ / 1024, 8192, 262'144);
   entities_ = std::make_unique<Shelf>(kRowParts, budget_, by_piece());
 
@@ -165,20 +176,28 @@ Rows Retrieval::needed(const Plan::Part& part, const Rows& entities) const {
   return checked.rows;
 }
 
+void Retrieval::ask(size_t part, const std::function<void(const Rows&)>& each) const {
+  // Batches in memory serve as they are, where pieces would be copies of them.
+  const std::vector<Rows>& held = entities_->held_batches();
+  in_waves(entities_->has_spilled() ? pieces() : held.size(), [&](size_t number) {
+    const Rows rows = entities_->has_spilled() ? entity_piece(number) : held[number];
+    const Rows timed =
+        with_column(needed(plan_.parts.at(part), rows), "", rows->column(entity_columns_));
+    return [&each, asked = with_column(timed, "", rows->columns().back())] { each(asked); };
+  });
+}
+
+Shelf& Retrieval::new_answers(size_t part) {
+  found_.at(part) = std::make_unique<Shelf>(kRowParts, budget_ / std::ssize(found_), by_piece());
+  return *found_[part];
+}
+
 Json Retrieval::join(size_t part, const io::Dataset* data, bool is_delta, Progress& progress) {
   const Plan::Part& wanted = plan_.parts.at(part);
   const FeatureSet& set = *wanted.set;
   Shelf questions(kKeyParts, budget_, by_key(static_cast<int>(set.entities.size())));
   Shelf history(kKeyParts, budget_, by_key(static_cast<int>(set.entities.size())));
-  // Batches in memory serve as they are, where pieces would be copies of them.
-  const std::vector<Rows>& held = entities_->held_batches();
-  in_waves(entities_->has_spilled() ? pieces() : held.size(), [&](size_t number) {
-    const Rows rows = entities_->has_spilled() ? entity_piece(number) : held[number];
-    const Rows timed = with_column(needed(wanted, rows), "", rows->column(entity_columns_));
-    return [&questions, asked = with_column(timed, "", rows->columns().back())] {
-      questions.add(asked);
-    };
-  });
+  ask(part, [&](const Rows& rows) { questions.add(rows); });
   progress.start("Reading " + set.name);
   const History stored(set, wanted.features);
   if (data != nullptr && rows_ > 0) {
@@ -187,26 +206,11 @@ Json Retrieval::join(size_t part, const io::Dataset* data, bool is_delta, Progre
     });
   }
 
-  found_[part] = std::make_unique<Shelf>(kRowParts, budget_ / std::ssize(found_), by_piece());
-  Shelf& found = *found_[part];
-  const bool in_parts = questions.has_spilled() || history.has_spilled();
-  if (in_parts) {
-    for (Shelf* const shelf : {&questions, &history, &found}) shelf->spill();
-  }
   progress.start("Joining " + set.name);
-  Join join(set, stored, options_.as_known, found);
-  for (size_t keys = 0; keys < (in_parts ? kKeyParts : 1); ++keys) {
-    join.run(questions, history, keys);
-    progress.update(join.matches.matched, static_cast<double>(keys + 1) / kKeyParts, "");
-  }
-  if (found.has_spilled()) found.spill();
+  Join join(set, stored, options_.as_known, new_answers(part));
+  join.run(questions, history, progress);
   progress.clear();
-  if (join.matches.matched == 0 && join.matches.hidden > 0) {
-    fail(
-        "every row of {} that matches was created after its entity row's time; if they should "
-        "count anyway, use as_known=False (--no-as-known)",
-        quote(set.name));
-  }
+  require_a_match(set.name, join.matches.matched, join.matches.hidden);
   return {{"matched", join.matches.matched}, {"hidden", join.matches.hidden}};
 }
 

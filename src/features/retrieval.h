@@ -18,7 +18,12 @@ struct RetrievalOptions {
   bool as_known = true;
   // In bytes. 0 for half of what there is.
   uint64_t max_memory = 0;
+
+  int64_t shelf_bytes() const;
 };
+
+// Fails if as_known has hidden every match of a set.
+void require_a_match(const std::string& set, int64_t matched, int64_t hidden);
 
 // Entity rows, and the features that they had at their times. What does not fit the memory limit
 // goes to temporary files, by key for each join and then by row. Once joined, it is thread-safe.
@@ -34,6 +39,11 @@ class Retrieval {
   // counts `matched` and `hidden`.
   Json join(size_t part, const io::Dataset* history, bool is_delta, Progress& progress);
 
+  // For a join that is done elsewhere. These are the questions and the answers of a Join.
+  void ask(size_t part, const std::function<void(const Rows&)>& each) const;
+  Shelf& new_answers(size_t part);
+
+  const Plan& plan() const { return plan_; }
   const std::shared_ptr<arrow::Schema>& schema() const { return schema_; }
   int64_t rows() const { return rows_; }
   size_t pieces() const { return (rows_ + piece_rows_ - 1) / piece_rows_; }

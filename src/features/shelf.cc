@@ -27,7 +27,9 @@ std::string serialized(const arrow::RecordBatch& rows) {
   return unwrap(sink->Finish(), kContext)->ToString();
 }
 
-Rows deserialized(std::string_view bytes) {
+}  // namespace
+
+Rows unpacked(std::string_view bytes) {
   const std::shared_ptr<arrow::Buffer> copy =
       unwrap(arrow::AllocateBuffer(std::ssize(bytes)), kContext);
   std::ranges::copy(bytes, copy->mutable_data_as<char>());
@@ -36,8 +38,6 @@ Rows deserialized(std::string_view bytes) {
       kContext);
   return unwrap(reader->Next(), kContext);
 }
-
-}  // namespace
 
 void Shelf::add(const Rows& rows) {
   if (rows->num_rows() == 0) return;
@@ -67,7 +67,10 @@ void Shelf::spill() {
     bytes_[part] += working_bytes(*taken);
     records[part] = serialized(*taken);
   });
-  spill_.add(records);
+  if (!send_) return spill_.add(records);
+  for (size_t part = 0; part < records.size(); ++part) {
+    if (!records[part].empty()) send_(part, records[part]);
+  }
 }
 
 Table Shelf::held() const { return held_.empty() ? nullptr : table_of(held_); }
@@ -82,7 +85,7 @@ void Shelf::read(size_t part, const std::function<void(const Table&)>& each) con
   // The spill holds nothing in memory, so each call has one record.
   spill_.read(part, [&](std::string_view record) {
     if (record.empty()) return;
-    const Rows rows = deserialized(record);
+    const Rows rows = unpacked(record);
     if (!batches.empty() && bytes + working_bytes(*rows) > most_bytes_) {
       each(table_of(std::exchange(batches, {})));
       bytes = 0;

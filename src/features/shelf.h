@@ -24,8 +24,16 @@ class Shelf {
   // Gives each row's part.
   using Deal = std::function<void(const arrow::RecordBatch& rows, std::span<uint32_t> parts)>;
 
-  Shelf(size_t parts, int64_t most_bytes, Deal deal)
-      : most_bytes_(most_bytes), deal_(std::move(deal)), spill_(parts, 0), bytes_(parts) {}
+  // Takes some rows of a part, as a parcel for unpacked().
+  using Send = std::function<void(size_t part, std::string_view parcel)>;
+
+  // With `send`, the parts go there in place of the disk, and cannot be read.
+  Shelf(size_t parts, int64_t most_bytes, Deal deal, Send send = {})
+      : most_bytes_(most_bytes),
+        deal_(std::move(deal)),
+        send_(std::move(send)),
+        spill_(parts, 0),
+        bytes_(parts) {}
 
   void add(const Rows& rows);
   // Moves what is in memory to disk. After any has gone there, this must come before reading.
@@ -45,12 +53,15 @@ class Shelf {
  private:
   int64_t most_bytes_;
   Deal deal_;
+  Send send_;
   std::vector<Rows> held_;
   int64_t held_bytes_ = 0;
   bool spilled_ = false;
   Spill spill_;
   std::vector<int64_t> bytes_;
 };
+
+Rows unpacked(std::string_view parcel);
 
 // With room for what a join keeps for each row.
 int64_t working_bytes(const arrow::RecordBatch& rows);

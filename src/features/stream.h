@@ -67,6 +67,9 @@ class Stream {
 std::unique_ptr<Stream> open_kafka(const FeatureSet& set, const std::string& table,
                                    const std::map<std::string, std::string>& settings);
 
+int kafka_partitions(const std::string& servers, const std::string& topic,
+                     const std::map<std::string, std::string>& settings);
+
 // From now on the cleaner spares the events that the table lacks.
 std::unique_ptr<Stream> open_events(const FeatureSet& set, const std::string& table,
                                     std::shared_ptr<events::Store> store,

@@ -10,7 +10,6 @@
 #include "io/wave_reader.h"
 
 namespace tidemill::features {
-namespace {
 
 void check_destination(const io::Location& folder, std::string_view format) {
   if (format != "parquet" && format != "avro") {
@@ -23,8 +22,6 @@ void check_destination(const io::Location& folder, std::string_view format) {
   }
 }
 
-}  // namespace
-
 std::shared_ptr<arrow::RecordBatchReader> stream_rows(std::shared_ptr<const Retrieval> retrieval) {
   const auto schema = retrieval->schema();
   const size_t pieces = retrieval->pieces();
@@ -32,15 +29,14 @@ std::shared_ptr<arrow::RecordBatchReader> stream_rows(std::shared_ptr<const Retr
                            std::bind_front(&Retrieval::piece, std::move(retrieval)));
 }
 
-void write_rows(const Retrieval& retrieval, const io::Location& folder, std::string_view format,
-                Progress& progress) {
+void write_files(const Retrieval& retrieval, const io::Location& folder, std::string_view prefix,
+                 std::string_view format, Progress& progress) {
   constexpr size_t kPiecesInAFile = 2;
-  check_destination(folder, format);
   if (folder.is_local()) make_folders(folder.path());
   const size_t files =
       std::max<size_t>((retrieval.pieces() + kPiecesInAFile - 1) / kPiecesInAFile, 1);
   const auto path_of = [&](size_t file) {
-    return folder.child(fmt::format("part-{:06}.{}", file, format));
+    return folder.child(fmt::format("part-{}{:06}.{}", prefix, file, format));
   };
   progress.start("Writing");
   try {
@@ -66,8 +62,14 @@ void write_rows(const Retrieval& retrieval, const io::Location& folder, std::str
     }
     throw;
   }
-  io::write_file(folder.child("_SUCCESS"), "");
   progress.clear();
+}
+
+void write_rows(const Retrieval& retrieval, const io::Location& folder, std::string_view format,
+                Progress& progress) {
+  check_destination(folder, format);
+  write_files(retrieval, folder, "", format, progress);
+  io::write_file(folder.child("_SUCCESS"), "");
 }
 
 }  // namespace tidemill::features

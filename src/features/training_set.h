@@ -16,4 +16,9 @@ std::shared_ptr<arrow::RecordBatchReader> stream_rows(std::shared_ptr<const Retr
 void write_rows(const Retrieval& retrieval, const io::Location& folder, std::string_view format,
                 Progress& progress);
 
+// Its steps, for one of several writers, whose prefixes keep their files apart and in order.
+void check_destination(const io::Location& folder, std::string_view format);
+void write_files(const Retrieval& retrieval, const io::Location& folder, std::string_view prefix,
+                 std::string_view format, Progress& progress);
+
 }  // namespace tidemill::features

@@ -21,7 +21,15 @@ constexpr int64_t kDay = 86'400'000'000;
 
 enum Reading : uint8_t { kInteger = 1, kReal = 2, kBool = 4 };
 constexpr int kFirstSpelling = 3;
-enum Finding : uint8_t { kValue = 1, kClock = 2, kZone = 4, kDecimalPoint = 8, kThousands = 16 };
+enum Finding : uint8_t {
+  kValue = 1,
+  kClock = 2,
+  kZone = 4,
+  kDecimalPoint = 8,
+  kThousands = 16,
+  kBareExponent = 32,
+  kFraction = 64
+};
 
 const std::vector<TimePattern>& spellings() {
   static const auto kSpellings = [] {
@@ -198,6 +206,9 @@ void TypeGuess::see_number(std::string_view cell, bool commas) {
                           std::ranges::all_of(digits.substr(whole + 1), is_digit);
     fits_ &= is_plain || real_of(cell, commas) ? ~kInteger : ~(kInteger | kReal);
     const size_t point = digits.find('.');
+    const bool is_bare =
+        whole > 0 && (digits[whole] | 0x20) == 'e' && all_digits(digits.substr(whole + 1));
+    found_ |= is_bare ? kBareExponent : kFraction;
     if (!commas || point == std::string_view::npos || digits.find(',') != std::string_view::npos) {
       return;
     }
@@ -216,6 +227,8 @@ CellType TypeGuess::result() const {
   if ((fits_ & kInteger) != 0) return {arrow::int64()};
   if ((fits_ & kBool) != 0) return {arrow::boolean()};
   if ((fits_ & kReal) != 0) {
+    // Codes such as 1E5.
+    if ((found_ & (kBareExponent | kFraction)) == kBareExponent) return {arrow::utf8()};
     if ((found_ & (kThousands | kDecimalPoint)) == kThousands) {
       fail("between semicolons, the point of a number such as 1.200 may mark thousands");
     }

@@ -28,6 +28,7 @@ class TypeGuess {
 
   void see(const arrow::Array& texts, bool commas);
   void merge(const TypeGuess& other);
+  bool is_empty() const { return found_ == 0; }
   bool is_text() const { return fits_ == 0; }
   // Throws Error if the cells can be read in two ways.
   CellType result() const;

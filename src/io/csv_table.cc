@@ -67,6 +67,13 @@ class CsvTable final : public TableFormat {
       }
       fields.push_back(arrow::field(column.name, column.type.type));
     }
+    // A separator at the end of each line.
+    if (options_.header && fields.size() > 1 && declared_.names.size() < fields.size() &&
+        columns_.back().name == positional_name(fields.size() - 1) &&
+        columns_.back().guess.is_empty()) {
+      columns_.pop_back();
+      fields.pop_back();
+    }
     return schema_ = arrow::schema(std::move(fields));
   }
 
@@ -134,21 +141,25 @@ class CsvTable final : public TableFormat {
     return found == places.end() ? std::nullopt : std::optional(found->second);
   }
 
-  // SMV goes by position alone. That is safe while the first line is no row, and moves no name.
+  // SMV goes by position alone. A header that has only some of the names is of another table.
   bool is_renamed(const std::vector<std::string>& header, const Places& declared) const {
-    bool is_header = false;
+    const auto letters = [](std::string name) {
+      std::erase_if(name, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0; });
+      return lower(name);
+    };
+    size_t alike = 0;
+    bool is_no_row = false;
     for (size_t at = 0; at < header.size(); ++at) {
-      const std::optional<size_t> place = find(declared, header[at]);
-      if (place.value_or(at) != at) return false;
+      if (find(declared, header[at]).value_or(at) != at) return false;
+      alike += letters(header[at]) == letters(declared_.names[at]) ? 1 : 0;
       try {
         const arrow::StringViewScalar cell(header[at]);
         declared_.types[at].convert(*unwrap(arrow::MakeArrayFromScalar(cell, 1), "a name"), true);
-        is_header |= place.has_value();
       } catch (const RowError&) {
-        is_header = true;
+        is_no_row = true;
       }
     }
-    return is_header;
+    return alike == header.size() || (alike == 0 && is_no_row);
   }
 
   // Where each of the table's columns is in this file.
@@ -181,6 +192,9 @@ class CsvTable final : public TableFormat {
     std::vector<size_t> found;
     for (const Column& column : columns_) {
       const std::optional<size_t> place = find(places, column.name);
+      if (!place && file.name != first_file_) {
+        fail("{} has no column {}, which {} has", file.name, quote(column.name), first_file_);
+      }
       if (!place) fail_missing_column(named, column.name);
       found.push_back(*place);
     }

@@ -21,6 +21,7 @@ from services import (  # noqa: F401
     s3,
     spark,
 )
+from workspaces import workspace  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 

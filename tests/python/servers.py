@@ -80,9 +80,9 @@ def serve(cli):
     with contextlib.ExitStack() as stack:
         servers = []
 
-        def start(*arguments, before=(), under=(), port=0, **environment):
+        def start(*arguments, before=(), under=(), port=0, name="serve", **environment):
             errors = stack.enter_context(tempfile.NamedTemporaryFile())
-            command = [*before, *cli.command(*under, "serve", *arguments, "--port", port, "--json")]
+            command = [*before, *cli.command(*under, name, *arguments, "--port", port, "--json")]
             process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=errors, env=os.environ | environment
             )

@@ -18,7 +18,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from bench.brokers import KAFKA_JARS, Kafka, Redis, free_ports
+from bench.brokers import KAFKA_JARS, Kafka, Redis, free_ports, spark_kafka_jars
 from bench.postgresql import postgresql_server, programs
 
 BUILD = Path(__file__).parents[2] / "build"
@@ -242,6 +242,7 @@ def spark(tmp_path_factory):
         settings = {
             "spark.master": "local[2]",
             "spark.ui.enabled": False,
+            "spark.jars": spark_kafka_jars(),
             "spark.ui.showConsoleProgress": False,
             "spark.log.level": "ERROR",
             # Its parser's cache grows with each new shape of query.

@@ -61,6 +61,8 @@ def test_the_pipeline_example_runs(root, clicks):
     page = (root / "docs/pipelines.md").read_text()
     settings, code, commands, calls = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     Path("conf").mkdir()
+    Path("clicks").mkdir()
+    Path("clicks.csv").rename("clicks/2026-03-01.csv")
     Path("conf/connections.props").write_text(settings)
     Path("pipeline.py").write_text(code)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

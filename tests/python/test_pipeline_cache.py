@@ -70,6 +70,9 @@ REACHED = {
     "keyword": ("", "def f(**k): return list(k)\ndef g(): return f(a111=0)", "g()"),
     "imported": ("def f(): return g()\ndef g(): return 111", "from helpers import f", "f()"),
     "module": ("K = 111", "import helpers", "helpers.K"),
+    "passed on": ("K = 111", "import helpers\ndef f(c): return c.K", "f(helpers)"),
+    "by name": ("K = 111", "import importlib", "importlib.import_module('helpers').K"),
+    "in a query": ("", "import pandas\nK = 111", "pandas.DataFrame({'a': [1]}).eval('a + @K')"),
     "getattr": ("K = 111", "import helpers", "getattr(helpers, 'k'.upper())"),
     "inner import": ("K = 111", "def f():\n  from helpers import K\n  return K", "f()"),
     "package": ("K = 111", "import lib.inner", "lib.inner.f()"),
@@ -105,7 +108,7 @@ def test_a_helper_or_constant_that_it_reaches_runs_it(project, case):
     project.write("lib/inner.py", "def f():\n  import helpers\n  return helpers.K\n")
     project.code(f"{above}\nclass M(Module):\n  def run(self, inputs): return {returned}\n")
     before = repr(project.run("M")["M"])
-    if case != "getattr":
+    if case not in ("getattr", "passed on", "by name"):
         project.write("helpers.py", f"# A remark.\ndef unused(): pass\n{helpers}\n")
     assert project.ran("M") == []
     project.edit("helpers.py" if "111" in helpers else "p.py", "111", "222")
@@ -195,6 +198,21 @@ def test_a_model_with_the_same_weights_stops_there(project, clicks):
     assert project.ran() == ["Train"]
     project.edit("p.py", "epochs=1", "epochs=2")
     assert project.ran() == ["Score", "Train"]
+
+
+def test_the_code_of_a_returned_object_is_part_of_the_result(project):
+    project.code("""
+        class Scaler:
+            def apply(self, x): return x * 2
+        class Fit(Module):
+            def run(self, inputs): return [Scaler()]
+        class Use(Module):
+            requires = [Fit]
+            def run(self, inputs): return inputs[Fit][0].apply(10)
+        """)
+    assert project.run()["Use"] == 20
+    project.edit("p.py", "x * 2", "x * 3")
+    assert project.run()["Use"] == 30
 
 
 def test_a_failed_check_fails_the_next_run_too(project):

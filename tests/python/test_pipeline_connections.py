@@ -237,6 +237,8 @@ def test_the_modes_of_a_table(project, database):
     assert after("ignore", 2) == [1]
     assert after("append", 2) == after("append", 2, force=True) == [1, 2]
     assert after("append", 2, date="2026-03-01") == after("append", 2) == [1, 2, 2]
+    project.edit("p.py", "class Out(", "class Renamed(")
+    assert after("append", 2, date="2026-03-01") == [1, 2, 2]
     execute(database, "DELETE FROM t", "CREATE VIEW v AS SELECT x FROM t")
     assert after("append", 2) == [2]
     assert [after("overwrite", x) for x in (3, 4, 3)] == [[3], [4], [3]]

@@ -38,6 +38,7 @@ def parse(text, schema="", form="CSV"):
     [
         ("1|-2||NA", [1, -2, None, None]),
         ("1|2.5|1e3|nan", [1.0, 2.5, 1000.0, None]),
+        ("1E5|2E3|4", ["1E5", "2E3", "4"]),
         ("7|007", ["7", "007"]),
         ("1|+4930123", ["1", "+4930123"]),
         ("1|18446744073709551615", ["1", "18446744073709551615"]),
@@ -69,6 +70,7 @@ def test_the_last_row_of_a_large_file_counts_for_the_type():
     [
         "\ufeffSales\r\n\r\nday;user;price\r\n14.03.2026;007;1.234,5\r\n;;\r\n15.03.2026;8;2\r\n",
         'day, user, price\n2026-03-14, "007", 1234.5\n\n2026-03-15, "8", 2\n',
+        "day,user,price,\n2026-03-14,007,1234.5,\n2026-03-15,8,2,\n",
         "day\tuser\tprice\n3/14/2026\t007\t1234.5\n3/15/2026\t8\t2",
     ],
 )
@@ -121,6 +123,7 @@ def test_a_schemas_columns_are_found_by_name_or_else_by_position(header):
         ("a,b\n1,1.234", "b: Decimal[5,2]", "is no decimal"),
         ("a,b\n1,2026-02-30", "b: Date[yyyy-MM-dd]", "in the format yyyy-MM-dd"),
         ("1,2\n3,4", "a: Long\nb: Long", "add @has-header = false"),
+        ("a,c\n1,2", "a: Long\nb: Long", "lacks the schema's column 'b'"),
         ("b,c\n1,2", "a: Long\nb: Long", "lacks the schema's column 'a'"),
         ("1,2", "@has-header = false\na: Long\nb: Long\nc: Long", "but 3 are expected"),
         ("a\n1", "\na: Text", "rows.schema, line 2: 'Text' is no type"),
@@ -254,6 +257,9 @@ def test_pandas_named_index_is_written_and_a_formula_stays_text(project):
     project.edit("p.py", "inputs[Raw] >> group_by(_.day) >> summarize(n=_.click.sum())", body)
     project.run()
     assert Path("data/daily.csv").read_text() == "user,click\n7,0\n8,1\n9,1\n'=1+1,1\n"
+    project.edit("p.py", ".sum()", ".sum().describe()")
+    project.run()
+    assert Path("data/daily.csv").read_text().startswith("index,click\ncount,4\n")
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,10 @@ def test_the_command_runs_all_outputs_or_chosen_modules(project, cli):
         ),
         ('"data"; path = "daily', '"db"; path = "daily', "type jdbc, and it needs dir"),
         ('; path = "daily.csv"', "", "it needs path"),
+        ('"daily.csv"', '"{Date}.csv"', "only {date} is filled in"),
+        ('"clicks.csv"', '"*.csv"', "which Report makes from it"),
+        ('"clicks.csv"', '"clicks.csv"; where = _.x > 1', "a CsvInput has no where"),
+        ("requires = [Raw]", "rules = [Rule(_.x > 1)]", "did you mean checks"),
         ('"daily.csv"', '"/tmp/daily.csv"', "must be relative"),
         ('"daily.csv"', '"daily.csv"; mode = "append"', "a file is always replaced"),
         ('"clicks.csv"', '"nothing.csv"', "in Raw: .*nothing.csv: no such file"),
@@ -219,6 +223,10 @@ def test_a_model_continues_from_the_previous_period_and_is_published(project):
     assert np.array_equal(again.predict(days[0]), expected.predict(days[0]))
     (listed,) = tm.versions("clicks", "data/registry")["models"]
     assert len(listed["history"]) == 3
+    project.write("data/2026/03-01.csv", days[2].to_csv(index=False))
+    assert "not published" in project.run(date="2026-03-01").metadata["Publish"]["note"]
+    assert "run the dates from 2026-03-02 on" in project.run(date="2026-03-03").notes[0]
+    assert [project.run(date=f"2026-03-0{day}").notes for day in (2, 3)] == [[], []]
     tm.rollback("clicks", "data/registry")
     assert project.ran(date="2026-03-03") == []
 
@@ -327,7 +335,9 @@ def test_classes_that_have_no_file_as_in_a_notebook(project):
         "print(run(Report).ran)",
         DAILY.replace("inputs):", "inputs):\n        # Again."),
         "result = run(Report); print(result.ran, result[Daily].num_rows, result[Raw].num_rows)",
+        DAILY[: DAILY.index("class Report")].replace("n=_", "m=_"),
+        "print(run(Report).ran)",
     ]
     script = f"for cell in {json.dumps(cells)}: exec(cell)"
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed == "['Raw', 'Daily', 'Report']\n[] 2 4\n"
+    assert printed == "['Raw', 'Daily', 'Report']\n[] 2 4\n['Daily', 'Report']\n"

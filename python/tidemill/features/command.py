@@ -1,30 +1,20 @@
 """`tidemill features`, which the executable hands over."""
 
 import argparse
-import runpy
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 from tidemill._engine import Error
-from tidemill.commands import Arguments, Parser, Result, answer
+from tidemill.commands import Arguments, Parser, Result, answer, defined_in
 from tidemill.features import FeatureStore
 from tidemill.features.definitions import AnySet
 
 
 def _apply(store: FeatureStore, given: Arguments) -> Result:
-    try:
-        defined = runpy.run_path(given.file).values()
-    except (Error, OSError):
-        raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = "".join(f", line {f.lineno}" for f in frames if f.filename == given.file)
-        raise Error(f"{given.file}{lines}: {type(error).__name__}: {error}") from error
-    sets = list({id(each): each for each in defined if isinstance(each, AnySet)}.values())
+    sets = defined_in(given.file, AnySet)
     if not sets:
         raise Error(f"{given.file} has no variable that is a FeatureSet, WindowSet or DerivedSet")
     store.apply(sets)
@@ -119,6 +109,16 @@ def _compact(store: FeatureStore, given: Arguments) -> Result:
     return report, "\n".join(lines) or "There are no tables."
 
 
+def add_store_options(command: argparse.ArgumentParser) -> None:
+    option = command.add_argument
+    option("--json", action="store_true", help="Print the result as one JSON object")
+    option("-q", "--quiet", action="store_true", help="Print no progress and no notes")
+    option("--home", metavar="DIR", help="(default: $TIDEMILL_HOME, or .tidemill)")
+    option("--project", metavar="NAME", default="default")
+    option("--offline", metavar="URL", help="Has the tables (default: $TIDEMILL_OFFLINE_STORE)")
+    option("--online", metavar="URL", help="A Redis (default: $TIDEMILL_ONLINE_STORE)")
+
+
 def _parser() -> Parser:
     example = "Example:\n  tidemill features "
     layout: Any = argparse.RawDescriptionHelpFormatter
@@ -140,12 +140,7 @@ def _parser() -> Parser:
         )
         command.set_defaults(run=run)
         option = command.add_argument
-        option("--json", action="store_true", help="Print the result as one JSON object")
-        option("-q", "--quiet", action="store_true", help="Print no progress and no notes")
-        option("--home", metavar="DIR", help="(default: $TIDEMILL_HOME, or .tidemill)")
-        option("--project", metavar="NAME", default="default")
-        option("--offline", metavar="URL", help="Has the tables (default: $TIDEMILL_OFFLINE_STORE)")
-        option("--online", metavar="URL", help="A Redis (default: $TIDEMILL_ONLINE_STORE)")
+        add_store_options(command)
         if run in (_ingest, _replay):
             option("set", metavar="SET")
             option("--max-ahead", default="1 day", help="How far in the future a row may be")
@@ -182,22 +177,20 @@ def _parser() -> Parser:
     return parser
 
 
-def _run(given: Arguments) -> Result:
+def open_store(given: Arguments) -> FeatureStore:
     if "@" in (given.online or ""):
         raise Error(
             "others can read a command line, so put the password in $TIDEMILL_REDIS_PASSWORD"
         )
-    store = FeatureStore(
+    return FeatureStore(
         given.home,
         project=given.project,
         offline=given.offline,
         online=given.online,
         quiet=given.quiet,
     )
-    result: Result = given.run(store, given)
-    return result
 
 
 if __name__ == "__main__":
     arguments = _parser().parse_args()
-    sys.exit(answer(lambda: _run(arguments), arguments.json))
+    sys.exit(answer(lambda: arguments.run(open_store(arguments), arguments), arguments.json))

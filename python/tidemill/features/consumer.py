@@ -15,6 +15,10 @@ from tidemill.features.online import Online
 _PATIENCE_SECONDS = 120
 
 
+def kafka_settings(given: Mapping[str, Any]) -> dict[str, str]:
+    return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in given.items()}
+
+
 def open_streams(
     intake: Intake, home: str, event_store: str | None, kafka: Mapping[str, Any] | None
 ) -> list[native.Stream]:
@@ -25,8 +29,7 @@ def open_streams(
         if event_store:
             streams.append(native.open_events(stored, table, event_store, intake.mark))
     elif described(stored)["source"] and kafka is not None:
-        settings = {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in kafka.items()}
-        streams.append(native.open_kafka(stored, table, settings))
+        streams.append(native.open_kafka(stored, table, kafka_settings(kafka)))
     return streams
 
 

@@ -64,7 +64,9 @@ class FeatureStore:
         self.quiet = quiet
         self._registry = native.SetRegistry(self.home, project)
         self._offline = Offline(f"{self.offline}/{project}")
-        store = native.OnlineStore(path_text(online) if online else None, self.home, project)
+        named = online or os.environ.get("TIDEMILL_ONLINE_STORE")
+        self._online_url = location_of(named) if named else None
+        store = native.OnlineStore(self._online_url, self.home, project)
         self._online = Online(store, self._offline, quiet)
         events = native.event_store_url(path_text(event_store) if event_store else None, given)
         self._event_store = events if "://" in events else os.path.abspath(events)
@@ -150,15 +152,10 @@ class FeatureStore:
         first = described(intake.stored)["source"]
 
         def reload() -> None:
-            sets = self._chosen(None)
             intake.stored = self._registry.get(name)
             if described(intake.stored)["source"] != first:
                 raise Error(f"the source of {name!r} has changed; start again")
-            intake.neighbours = [
-                f"{self.project}/{each.name}"
-                for each in sets
-                if first and described(each)["source"] == first
-            ]
+            intake.neighbours = self._neighbours(intake.stored)
 
         reload()
         consumer = Consumer(intake, self._online, self.quiet)
@@ -169,6 +166,11 @@ class FeatureStore:
             # A traceback would keep them, and with them a place in Kafka's group.
             streams.clear()
         return self._finish(intake, consumer)
+
+    def _neighbours(self, stored: native.FeatureSet) -> list[str]:
+        source = described(stored)["source"]
+        sharing = [each for each in self.describe() if source and each["source"] == source]
+        return [f"{self.project}/{each['name']}" for each in sharing]
 
     def _intake(self, name: str, job: str, max_ahead: Duration = "1 day") -> Intake:
         ahead = duration_of("max_ahead", max_ahead)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 _IDLE = {"NOP", "EXTENDED_ARG", "RESUME", "NOT_TAKEN"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
+_LOOK_UPS = ("LOAD_ATTR", "LOAD_METHOD")
 _NOTES = ("__doc__", "__firstlineno__")
 
 
@@ -20,6 +21,9 @@ class Code:
     global_names: tuple[str, ...]
     #: Whatever it may look up in a module or a class.
     names: frozenset[str]
+    #: Those whose values it passes on whole.
+    bare_names: frozenset[str]
+    texts: frozenset[str]
     #: Each as its level, its name, and the names that are taken from it.
     imports: tuple[tuple[int, str, tuple[str, ...]], ...]
 
@@ -43,12 +47,18 @@ def read_code(code: types.CodeType) -> Code:
     steps = [step for at, step in enumerate(steps) if not {at, at + 1} & notes]
     offsets = [step.offset for step in steps]
     names = set(code.co_names)
+    bare_names: set[str] = set()
+    texts: set[str] = set()
     arguments = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
     lines = [repr((arguments, code.co_varnames, code.co_flags & 0xFFF))]
     global_names: list[str] = []
     imports: list[tuple[int, str, tuple[str, ...]]] = []
     for at, step in enumerate(steps):
         value = step.argval
+        if step.opname == "LOAD_CONST":
+            texts |= {value} if isinstance(value, str) else set()
+        elif step.opname.startswith("LOAD_") and steps[at + 1].opname not in _LOOK_UPS:
+            bare_names |= {*value} if isinstance(value, tuple) else {value}
         if step.opcode in _JUMPS:
             value = bisect.bisect_left(offsets, value)
         elif step.opname == "KW_NAMES":
@@ -59,6 +69,8 @@ def read_code(code: types.CodeType) -> Code:
             global_names += inner.global_names
             imports += inner.imports
             names |= inner.names
+            bare_names |= inner.bare_names
+            texts |= inner.texts
         elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             global_names.append(value)
         elif step.opname == "IMPORT_NAME":
@@ -67,6 +79,5 @@ def read_code(code: types.CodeType) -> Code:
     for entry in dis.Bytecode(code).exception_entries:  # type: ignore[attr-defined]
         places = [bisect.bisect_left(offsets, at) for at in (entry.start, entry.end, entry.target)]
         lines.append(repr(places))
-    return Code(
-        "\n".join(lines), tuple(dict.fromkeys(global_names)), frozenset(names), tuple(imports)
-    )
+    sets = frozenset(names), frozenset(bare_names), frozenset(texts)
+    return Code("\n".join(lines), tuple(dict.fromkeys(global_names)), *sets, tuple(imports))

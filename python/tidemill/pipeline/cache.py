@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from tidemill._engine import Error, native
-from tidemill.pipeline.fingerprints import digest_of
+from tidemill.pipeline.fingerprints import Fingerprints, digest_of, is_own_definition
 from tidemill.pipeline.results import TABLES, Result, consume, reader_over
 
 #: For another run to finish a module, in seconds.
@@ -49,6 +49,19 @@ def _model_digest(folder: str) -> str:
     return digest_of(facts, [file for file in manifest["files"] if file["name"] != "model.json"])
 
 
+class _Pickler(pickle.Pickler):
+    """A pickle has only the names of classes and functions, whose code is part of the result."""
+
+    def __init__(self, file: Any) -> None:
+        super().__init__(file, 5)
+        self.definitions: list[Any] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if is_own_definition(value):
+            self.definitions.append(value)
+        return NotImplemented
+
+
 class Cache:
     def __init__(self, folder: str) -> None:
         self.folder = folder
@@ -72,7 +85,10 @@ class Cache:
                 )
             elif kind == "model":
                 value.save(path)
-                content = _model_digest(path)
+                own = type(getattr(value, "module", None))
+                content = digest_of(
+                    _model_digest(path), is_own_definition(own) and Fingerprints().of(own)
+                )
             else:
                 content = self._pickle(value, path)
             yield Result(kind, digest_of(kind, content), path), rows
@@ -83,14 +99,15 @@ class Cache:
     def _pickle(value: Any, path: str) -> str:
         with open(path, "w+b") as file:
             try:
-                pickle.dump(value, file, 5)
+                (pickler := _Pickler(file)).dump(value)
             except (pickle.PicklingError, TypeError, AttributeError) as error:
                 raise Error(
                     f"its result cannot be stored ({error}); set ephemeral = True"
                 ) from None
             file.seek(0)
             os.fsync(file.fileno())
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            code = [*map(Fingerprints().of, pickler.definitions)]
+            return digest_of(hashlib.file_digest(file, "sha256").hexdigest(), code)
 
     def keep(self, draft: Result) -> Result:
         path = self._path("results", draft.digest)

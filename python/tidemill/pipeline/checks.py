@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tidemill._engine import Error
 from tidemill.pipeline.results import reader_over, relayed
+from tidemill.siu.symbolic import _ as any_table
 from tidemill.siu.symbolic import strip_symbolic
 from tidemill.tables.frame import Term
 from tidemill.tables.trees import nodes
@@ -26,6 +27,11 @@ def _limit(policy: Policy) -> int | float | None:
     if (type(limit) is int and limit > 0) or (type(limit) is float and 0 < limit <= 1):
         return limit
     raise Error(f'fail must be "never", "any", a count, or a share such as "1%"; not {policy!r}')
+
+
+def require_expression(name: str, condition: object) -> None:
+    if isinstance(condition, str):
+        raise Error(f"{name} takes an expression such as _.price > 0, and not text")
 
 
 def _column(table: pa.Table, expression: Any) -> pa.ChunkedArray:
@@ -53,6 +59,7 @@ class Rule:
 
     def __post_init__(self) -> None:
         _limit(self.fail)
+        require_expression("Rule", self.condition)
 
     def __str__(self) -> str:
         return self.name or repr(strip_symbolic(self.condition))
@@ -78,6 +85,7 @@ class Fix:
 
     def __post_init__(self) -> None:
         _limit(self.fail)
+        require_expression("when", self.when)
 
     def __str__(self) -> str:
         return self.name or f"{self.column} when {strip_symbolic(self.when)!r}"
@@ -88,7 +96,7 @@ class Fix:
     def apply(self, table: pa.Table) -> tuple[pa.Table, int]:
         import pyarrow.compute as pc
 
-        old = _column(table, lambda columns: columns[self.column])
+        old = _column(table, any_table[self.column])
         field, mask = table.field(self.column), _holds(table, self.when)
         new = _column(table, self.value)
         try:

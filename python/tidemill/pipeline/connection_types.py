@@ -150,11 +150,7 @@ class KafkaConnection(Connection):
         return KafkaSource(self.servers, self.topic), settings
 
     def test(self, opened: Any) -> None:
-        from tidemill.features import FeatureSet
-
-        source, settings = opened
-        probe = FeatureSet("probe", {"id": "int64"}, {"value": "int64"}, source=source)
-        native.open_kafka(probe.for_engine("probe"), "", settings | {"group.id": "tidemill-probe"})
+        native.kafka_partitions(self.servers, self.topic, opened[1])
 
 
 class RedisConnection(Connection):
@@ -200,15 +196,9 @@ class DatabricksConnection(Connection):
     token: str
 
     def open(self) -> Any:
-        try:
-            from databricks.sdk import WorkspaceClient
-            from databricks.sdk.config import Config
-        except ImportError:
-            raise Error("this needs Databricks' SDK: install Tidemill's databricks extra") from None
-        waits = {"retry_timeout_seconds": 30, "http_timeout_seconds": 30}
-        return WorkspaceClient(
-            config=Config(host=self.host, token=self.token, auth_type="pat", **waits)
-        )
+        from tidemill.jobs.databricks import workspace_client
+
+        return workspace_client(self.host, self.token)
 
     def test(self, opened: Any) -> None:
         next(iter(opened.jobs.list(limit=1)), None)

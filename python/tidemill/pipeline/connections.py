@@ -51,6 +51,8 @@ class Connection:
         value = self._values.get(attribute)
         if value is None or "://" in value.removeprefix("file://"):
             return value
+        if not value.isprintable():
+            raise Error(f"con.{self.name}.{attribute} is {value!r}; write / in the place of \\")
         path = os.path.expanduser(value.removeprefix("file://"))
         return os.path.normpath(os.path.join(self._folders[attribute], path))
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import functools
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ from tidemill.pipeline.cache import Cache
 from tidemill.pipeline.config import Config, is_secret
 from tidemill.pipeline.connections import Connection, Connections
 from tidemill.pipeline.fingerprints import digest_of
-from tidemill.pipeline.index import Index
+from tidemill.pipeline.index import PREVIOUS, Index
 from tidemill.pipeline.results import Result
 from tidemill.times import Time, time_of
 
@@ -46,6 +47,7 @@ class Surroundings:
     dry_run: bool = False
     #: The settings that any module has used.
     used: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
 
 class Context:
@@ -87,6 +89,9 @@ class Context:
             self.around.used.add(name)
             self.around.config.hide(text or "")
         else:
+            # It may as well be a word of a vocabulary, so it still counts for the cache.
+            if name.lower().endswith("token"):
+                self.around.config.hide(text or "")
             self._read(f"the setting {name}")
         return text
 
@@ -103,14 +108,26 @@ class Context:
 
     @functools.cached_property
     def _earlier(self) -> tuple[str, str, str] | None:
-        return self.around.index.period_before(self.name, self.around.date.milliseconds)
+        periods = self.around.index.periods_before(self.name, self.around.date.milliseconds)
+        for before, period in itertools.pairwise(periods):
+            if before["digest"] and period["basis"] not in (None, digest_of(before["digest"])):
+                self.around.notes.append(
+                    f"{self.name} for {period['date']} continued from an older result "
+                    f"for {before['date']}; to take that in, run the dates from {period['date']} on"
+                )
+                break
+        return tuple(periods[-1])[:3] if periods else None
 
     @property
     def _period(self) -> str | None:
         return self._earlier and self._earlier[2]
 
     def previous(self) -> Result | None:
-        self._read("the previous result")
+        if not self.around.index.pipeline:
+            raise Error(
+                "without a file, a pipeline needs the setting pipeline.name to have periods"
+            )
+        self._read(PREVIOUS)
         if self._earlier is None:
             return None
         date, kind, digest = self._earlier
@@ -119,8 +136,7 @@ class Context:
         raise Error(f"its result for {date} is not in the cache; run that date again first")
 
     def previous_date(self) -> str | None:
-        return self._earlier[0] if "the previous result" in self.reads and self._earlier else None
+        return self._earlier[0] if PREVIOUS in self.reads and self._earlier else None
 
-    def mark(self, period: str) -> tuple[str, int]:
-        lane = "/".join(filter(None, ["tidemill", self.around.index.pipeline, self.name, period]))
-        return lane, int(digest_of(list(self.inputs.values()))[:15], 16)
+    def mark(self, period: str) -> str:
+        return f"tidemill/{period}/{'/'.join(self.inputs.values())}"

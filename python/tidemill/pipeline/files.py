@@ -44,6 +44,7 @@ class _FileInput(_InFolder, Input):
     #: Those to read, or None for all.
     columns: ClassVar[Sequence[str] | None] = None
     _format: ClassVar[native.Format]
+    _may_read_own_output = False
 
     def _schema(self) -> tuple[bytes, str, str | None, bool | None]:
         return b"", "", None, None
@@ -207,11 +208,11 @@ class DeltaOutput(_InFolder, TableOutput):
         from tidemill.delta import Delta
 
         table = Delta.open(self.url())
-        lane, mark = self._mark()
-        if table and self.mode != "overwrite" and table.mark(lane) == mark and table.bytes:
+        marks = {} if self.mode == "overwrite" else {self._mark(): 0}
+        if table and marks and table.mark(self._mark()) is not None and table.bytes:
             return {"note": self.HAS_THEM}
         if self._leaves_alone(table is not None):
             return {"note": self.LEFT_ALONE}
         mode = self.mode.removesuffix("-if-exists")
-        consume(upstream.stream(), lambda rows: Delta.write(self.url(), rows, mode, {lane: mark}))
+        consume(upstream.stream(), lambda rows: Delta.write(self.url(), rows, mode, marks))
         return None

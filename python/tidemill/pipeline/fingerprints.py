@@ -8,6 +8,7 @@ import hashlib
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import types
 from collections.abc import Iterable, Mapping
@@ -25,6 +26,8 @@ _BOOKKEEPING = {
 }
 # Code with one of these may reach any name.
 _DYNAMIC = {"getattr", "globals", "vars", "eval", "exec", "__dict__", "attrgetter", "methodcaller"}
+# pandas and DuckDB look up the names in these calls' text.
+_QUERIES = {"query", "eval", "sql", "execute", "from_query"}
 
 
 def digest_of(*parts: object) -> str:
@@ -47,6 +50,7 @@ class _Description:
     def __init__(self, definition: Any) -> None:
         self.references: list[Any] = []
         self._entered: dict[int, Any] = {}
+        self._looked_into: frozenset[str] = frozenset()
         if isinstance(definition, type):
             self.digest = digest_of(self._class(definition))
         else:
@@ -63,7 +67,7 @@ class _Description:
         ]
         self._names = frozenset().union(*(read_code(f.__code__).names for f in functions))
         return (
-            [base.__name__ for base in kind.__mro__],
+            [base.__name__ for base in kind.__mro__[issubclass(kind, Node) :]],
             [self._named((k, v) for k, v in items if k not in _BOOKKEEPING) for items in members],
         )
 
@@ -74,12 +78,21 @@ class _Description:
         reached: Iterable[str] = code.global_names
         if code.names & {"globals", "eval", "exec"}:
             reached = [name for name in known if not name.startswith("_")]
+        elif code.names & _QUERIES:
+            reached = {*reached, *re.findall(r"\w+", " ".join(code.texts))}
+        self._looked_into = code.names - code.bare_names
+        imported = [*code.imported(known.get("__package__"))]
+        modules = [(name.rpartition(".")[2], _own_module(name)) for name in imported]
+        self._looked_into |= {name for name, _ in modules} - code.bare_names
+        if code.names & {"import_module", "__import__"}:
+            texts = filter(re.compile(r"\w+(\.\w+)*").fullmatch, sorted(code.texts))
+            modules += [("", _own_module(name)) for name in texts]
         return (
             code.text,
             self._value([function.__defaults__, function.__kwdefaults__, vars(function)]),
             self._closure(function),
             self._named((name, known[name]) for name in reached if name in known),
-            [self._value(_own_module(name)) for name in code.imported(known.get("__package__"))],
+            self._named(modules),
         )
 
     def _closure(self, function: types.FunctionType) -> list[object]:
@@ -92,14 +105,16 @@ class _Description:
         return cells
 
     def _named(self, items: Iterable[tuple[str, Any]]) -> object:
-        return [(name, self._value(value)) for name, value in sorted(items, key=lambda i: i[0])]
+        ordered = sorted(items, key=lambda item: item[0])
+        return [(name, self._value(value, name in self._looked_into)) for name, value in ordered]
 
-    def _used_of(self, members: Mapping[str, Any]) -> object:
-        if self._names & _DYNAMIC:
+    def _used_of(self, members: Mapping[str, Any], in_part: bool = True) -> object:
+        if self._names & _DYNAMIC or not in_part:
             return self._named((k, v) for k, v in members.items() if not k.startswith("__"))
         return self._named((name, members[name]) for name in self._names if name in members)
 
-    def _value(self, value: Any) -> object:
+    def _value(self, value: Any, in_part: bool = False) -> object:
+        """With `in_part`, a module counts only with what the code looks up in it."""
         value = strip_symbolic(value)
         if type(value) in _PLAIN:
             return value
@@ -107,6 +122,8 @@ class _Description:
             return "itself"
         self._entered[id(value)] = value
         try:
+            if isinstance(value, types.ModuleType) and not is_library(value.__name__):
+                return self._used_of(vars(value), in_part)
             return type(value).__name__, self._inside(value)
         finally:
             del self._entered[id(value)]
@@ -125,10 +142,10 @@ class _Description:
             )
             return sorted(repr(self._value(each)) for each in order)
         if isinstance(value, types.ModuleType):
-            return value.__name__ if is_library(value.__name__) else self._used_of(vars(value))
+            return value.__name__
         if isinstance(value, type):
             return self._class_reference(value)
-        if kind is types.FunctionType and not is_library_file(value.__code__.co_filename):
+        if is_own_definition(value):
             self.references.append(value)
             return None
         return self._object(value)
@@ -185,15 +202,21 @@ def _own_module(name: str) -> types.ModuleType | None:
     return sys.modules.get(name)
 
 
+def is_own_definition(value: Any) -> bool:
+    if isinstance(value, types.FunctionType):
+        return not is_library_file(value.__code__.co_filename)
+    return isinstance(value, type) and not is_library(value.__module__)
+
+
 class Fingerprints:
     """Describes each helper once, however many modules reach it."""
 
     def __init__(self) -> None:
         self._known: dict[Any, _Description] = {}
 
-    def of(self, module: type) -> str:
-        order: list[Any] = [module]
-        numbers = {module: 0}
+    def of(self, start: Any) -> str:
+        order = [start]
+        numbers = {start: 0}
         parts = []
         for definition in order:
             if definition not in self._known:

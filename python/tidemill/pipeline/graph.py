@@ -13,6 +13,7 @@ from tidemill.pipeline.project import is_library
 from tidemill.tables.values import missing
 
 Kind: TypeAlias = type[Node]
+_OF_OTHER_KINDS = ("where", "filter", "columns", "query", "limit", "partition_by")
 
 
 def is_own_module(value: Any) -> TypeGuard[Kind]:
@@ -44,6 +45,13 @@ def _misspelt(kind: Kind) -> str | None:
     if "checks" not in known and own.get("checks"):
         return "an output has no checks; give them to the module that it requires"
     for name in own.keys() - known:
+        if name in _OF_OTHER_KINDS and ours[0].__module__ != Node.__module__:
+            return f"a {ours[0].__name__} has no {name}; do that in a Module"
+        is_checks = isinstance(own[name], list) and any(
+            isinstance(c, Rule | Fix) for c in own[name]
+        )
+        if is_checks and "checks" not in own:
+            return f"it has {name}; did you mean checks?"
         close = difflib.get_close_matches(name, known - own.keys(), 1, 0.85)
         if close and not callable(own[name]):
             return f"it has {name}; did you mean {close[0]}?"
@@ -75,6 +83,16 @@ def _problem(kind: Kind, required: list[Kind]) -> str | None:
     return "an input requires no modules" if required else None
 
 
+def _current(required: Any, nearby: Mapping[str, Kind]) -> Any:
+    """In a notebook, a class may have been defined again since another required it."""
+    found = nearby.get(getattr(required, "__name__", str(required)))
+    return (
+        found
+        if isinstance(required, str) or (found and found.__module__ == "__main__")
+        else required
+    )
+
+
 class Graph:
     """Of the `defined` modules and those that they require, which may name any `nearby`."""
 
@@ -87,14 +105,10 @@ class Graph:
             kind = waiting.pop()
             if (other := self.named.get(kind.__name__)) is None:
                 self.named[kind.__name__] = kind
-                listed = (by_name.get(k) if isinstance(k, str) else k for k in _listed(kind))
+                listed = (_current(each, by_name) for each in _listed(kind))
                 waiting += filter(is_own_module, listed)
             elif other is not kind:
-                raise _refusal(
-                    kind,
-                    f"the module at {other.defined_at()} has this name too. If it was defined "
-                    "again, define those that require it again, or require it by name",
-                )
+                raise _refusal(kind, f"the module at {other.defined_at()} has this name too")
 
     def find(self, given: Any) -> Kind:
         if isinstance(given, str):

@@ -12,6 +12,7 @@ from typing import Any
 
 from tidemill._engine import Error
 
+PREVIOUS = "the previous result"
 _FORMAT = 1
 _TABLES = f"""
 BEGIN IMMEDIATE;
@@ -20,7 +21,8 @@ CREATE TABLE IF NOT EXISTS entries (
     PRIMARY KEY (pipeline, module, key, reads));
 CREATE INDEX IF NOT EXISTS entries_by_use ON entries (pipeline, module, used);
 CREATE TABLE IF NOT EXISTS periods (
-    pipeline, module, time, date, kind, digest, used, PRIMARY KEY (pipeline, module, time));
+    pipeline, module, time, date, kind, digest, basis, used,
+    PRIMARY KEY (pipeline, module, time));
 CREATE TABLE IF NOT EXISTS checksums (path PRIMARY KEY, stamp, checksum);
 CREATE TABLE IF NOT EXISTS runs (
     id INTEGER PRIMARY KEY, pipeline, date, started, seconds, status, ran, cached, error);
@@ -123,18 +125,18 @@ class Index:
 
     def _put_period(self, entry: Entry, time_of_run: int, date: str) -> None:
         if entry.kind:
-            values = entry.module, time_of_run, date, entry.kind, entry.digest, time.time()
-            self.query("REPLACE INTO periods VALUES (?, ?, ?, ?, ?, ?, ?)", self.pipeline, *values)
+            result = entry.kind, entry.digest, entry.reads.get(PREVIOUS), time.time()
+            values = self.pipeline, entry.module, time_of_run, date, *result
+            self.query("REPLACE INTO periods VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *values)
 
     def drop(self, entry: Entry) -> None:
         reads = json.dumps(entry.reads, sort_keys=True)
         sql = "DELETE FROM entries WHERE {} AND key = ? AND reads = ?"
         self._of(entry.module, sql, entry.key, reads)
 
-    def period_before(self, module: str, time_of_run: int) -> tuple[str, str, str] | None:
-        sql = "SELECT date, kind, digest FROM periods WHERE {} AND time < ? ORDER BY time DESC"
-        rows = self._of(module, f"{sql} LIMIT 1", time_of_run)
-        return tuple(rows[0]) if rows else None
+    def periods_before(self, module: str, time_of_run: int) -> list[sqlite3.Row]:
+        sql = "SELECT date, kind, digest, basis FROM periods WHERE {} AND time < ? ORDER BY time"
+        return self._of(module, sql, time_of_run)
 
     def checksum(self, path: str, stamp: str) -> str | None:
         rows = self.query(

@@ -101,6 +101,8 @@ class Node:
             usual = "%Y-%m-%dT%H%M%S" if isinstance(self.date, dt.datetime) else "%Y-%m-%d"
             return self.date.strftime(found[1] or usual)
 
+        if other := re.search(r"\{\w+(:[^{}]*)?\}", _DATE.sub("", text)):
+            raise Error(f"{text!r} has {other[0]}, and only {{date}} is filled in")
         return _DATE.sub(filled, text)
 
     def setting(self, name: str, default: Any = _NO_DEFAULT) -> Any:
@@ -187,6 +189,7 @@ class Module(Producer):
 class Input(Producer):
     #: If true, `version` alone tells whether the rows have changed, and they are read on demand.
     lazy: ClassVar[bool] = False
+    _may_read_own_output: ClassVar[bool] = True
 
     def doit(self) -> Any:
         """Returns the data, as a Module's `run` does."""
@@ -245,8 +248,8 @@ class TableOutput(Output):
     def _period(self) -> str:
         return self._context.given_date() if self.adds() else ""
 
-    def _mark(self) -> tuple[str, int]:
-        """A lane, and a number for these rows. A table that has that number there has the rows."""
+    def _mark(self) -> str:
+        """A table that has it has these rows."""
         return self._context.mark(self._period())
 
     def _leaves_alone(self, exists: bool) -> bool:

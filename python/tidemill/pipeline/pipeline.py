@@ -90,7 +90,7 @@ class Pipeline:
         return Graph(self._classes, [kind for names in homes for kind in _modules_in(names)])
 
     def _index(self, config: Config, writes: bool) -> contextlib.closing[Index]:
-        place = os.path.relpath(self.file or self.folder, os.path.dirname(self.home))
+        place = os.path.relpath(self.file, os.path.dirname(self.home)) if self.file else ""
         name = config.get("pipeline.name") or place
         return contextlib.closing(Index(self._cache.folder, name, writes))
 
@@ -129,7 +129,9 @@ class Pipeline:
                 runner.run(jobs or max(len(os.sched_getaffinity(0)), 2), progress)
                 for name in self._props.keys() - around.used - {"pipeline.name"}:
                     if name in config.settings and not name.startswith("con."):
-                        progress.note(f"No module of this run read the setting {name}")
+                        around.notes.append(f"No module of this run read the setting {name}")
+            for note in around.notes:
+                progress.note(note)
 
         def load(module: Kind | str) -> Any:
             step = runner.steps.get(graph.find(module).__name__)

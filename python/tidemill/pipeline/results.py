@@ -34,9 +34,13 @@ def _survives_arrow(frame: Any) -> bool:
     return frame.columns.is_unique and all(infer_dtype(each) in plain for each in objects)
 
 
+def _has_labels(frame: Any) -> bool:
+    """Row numbers are no data."""
+    return frame.index.dtype.kind != "i" or frame.index.name is not None
+
+
 def _from_pandas(frame: Any) -> pa.Table:
-    named = any(name is not None for name in frame.index.names)
-    return pa.Table.from_pandas(frame, preserve_index=named or None)
+    return pa.Table.from_pandas(frame, preserve_index=_has_labels(frame) or None)
 
 
 def sort_out(value: Any) -> tuple[str, Any]:
@@ -64,6 +68,15 @@ def sort_out(value: Any) -> tuple[str, Any]:
     return "model" if isinstance(value, Model) else "object", value
 
 
+def _in_types_of(first: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+    try:
+        return batch.cast(first)
+    except pa.ArrowException as error:
+        pairs = zip(first, batch.schema.types, strict=True)
+        changes = ", ".join(f"{f.name} as {f.type}, then as {t}" for f, t in pairs if f.type != t)
+        raise Error(f"it yielded {changes}; the first part must have the types ({error})") from None
+
+
 def _joined(parts: Iterator[tuple[str, Any]]) -> tuple[str, pa.RecordBatchReader]:
     def plain(kind: str, rows: Any) -> pa.RecordBatchReader:
         return Result(kind, "", held=rows).stream()
@@ -76,7 +89,7 @@ def _joined(parts: Iterator[tuple[str, Any]]) -> tuple[str, pa.RecordBatchReader
         for rows in itertools.chain([head], itertools.starmap(plain, parts)):
             if rows.schema.names != head.schema.names:
                 raise Error(f"it yielded the columns {head.schema.names}, then {rows.schema.names}")
-            yield from (batch.cast(head.schema) for batch in rows)
+            yield from (_in_types_of(head.schema, batch) for batch in rows)
 
     return first[0] if first[0] in TABLES else "pandas", relayed(head.schema, batches())
 
@@ -109,11 +122,16 @@ def consume(rows: pa.RecordBatchReader, use: Callable[[pa.RecordBatchReader], An
 
 
 def _without_index(table: pa.Table) -> pa.Table:
-    """Only an index with a name is data, and it comes first."""
-    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
-    named = [name for name in index if isinstance(name, str) and not name.startswith("__index")]
+    """An index of labels comes first, under the names that `reset_index` would give."""
+    facts = table.schema.pandas_metadata or {}
+    index = [name for name in facts.get("index_columns", ()) if isinstance(name, str)]
+    unnamed = {name: f"level_{at}" for at, name in enumerate(index) if name.startswith("__index")}
     others = [name for name in table.column_names if name not in index]
-    return table.select([*named, *others]).replace_schema_metadata()
+    if unnamed and len(index) == 1:
+        unnamed = {index[0]: "index"}
+        index = [] if table[index[0]].type == pa.int64() else index
+    names = [unnamed.get(name, name) for name in (*index, *others)]
+    return table.select([*index, *others]).rename_columns(names).replace_schema_metadata()
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,5 +175,4 @@ class Result:
         if not is_instance(value, "pandas", "DataFrame"):
             what = "model" if value is None else type(value).__name__
             raise Error(f"a table is needed, and not a {what}")
-        named = any(name is not None for name in value.index.names)
-        return to_table(value.reset_index() if named else value).to_reader()
+        return to_table(value.reset_index() if _has_labels(value) else value).to_reader()

@@ -27,6 +27,7 @@ class Run:
     #: For each that ran.
     reasons: dict[str, str]
     metadata: dict[str, dict[str, Any]] = field(repr=False)
+    notes: list[str]
     date: str
     dry_run: bool
     _load: Callable[[Any], Any] = field(repr=False)
@@ -100,8 +101,12 @@ class Runner:
 
     def _check_source(self, written: Mapping[Step, str], step: Step) -> None:
         for output, destination in written.items() if isinstance(step.node, Input) else ():
-            if step.node.reads(destination) and not self._leads_to(step, output):
+            if not step.node.reads(destination):
+                continue
+            if not self._leads_to(step, output):
                 self._after[step].append(output)
+            elif not step.node._may_read_own_output:
+                raise Error(f"it would read {destination}, which {output.name} makes from it")
         if not self._after[step]:
             step.node.check()
 
@@ -179,6 +184,7 @@ class Runner:
             [step.name for step in steps if not step.reason],
             reasons,
             {step.name: step.metadata for step in steps if step.reason and step.metadata},
+            self.around.notes,
             str(self.around.date),
             self.around.dry_run,
             load,

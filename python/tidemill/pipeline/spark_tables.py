@@ -89,12 +89,11 @@ class SparkOutput(_InCatalog, TableOutput):
         spark, name, exists = self.connect(), self._name(), self._exists()
         if self._leaves_alone(exists):
             return {"note": self.LEFT_ALONE}
-        lane, mark = self._mark()
-        key = f"tidemill.{digest_of(lane)}"
-        note = f"SET TBLPROPERTIES ('{key}' = '{mark}')"
+        key = f"tidemill.{digest_of(self._mark())}"
+        note = f"SET TBLPROPERTIES ('{key}' = 'appended')"
         if exists and self.mode == "append":
             marks = dict(map(tuple, spark.sql(f"SHOW TBLPROPERTIES {name}").collect()))
-            if marks.get(key) == str(mark) and not spark.table(name).isEmpty():
+            if key in marks and not spark.table(name).isEmpty():
                 return {"note": self.HAS_THEM}
             frame = self._frame(upstream)
             names = spark.table(name).columns

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from tidemill._engine import Error, native
+from tidemill.pipeline.checks import require_expression
 from tidemill.pipeline.files import wait_out_the_clock
 from tidemill.pipeline.modules import Input, Node, TableOutput, Upstream
 from tidemill.tables.verbs import filter, select
@@ -42,6 +43,7 @@ class SqlInput(_InDatabase, Input):
         if self._is_unmade():
             raise Error(f"{self.connection_of().database_file()}: no such file")
         table = tbl(self.connect(), self._name(), schema=self.connection_of().schema)
+        require_expression("where", self.where)
         table = table if self.where is None else filter(table, self.where)
         return table if self.columns is None else select(table, *self.columns)
 
@@ -83,5 +85,5 @@ class SqlOutput(_InDatabase, TableOutput):
                 return {"note": self.LEFT_ALONE}
             if self.mode != "append":
                 return {"rows": table.replace(rows)}
-            count = table.append_once(rows, *self._mark())
+            count = table.append_once(rows, self._mark())
             return {"note": self.HAS_THEM} if count is None else {"rows": count}

@@ -100,7 +100,7 @@ class Step:
             name for name, each in now["inputs"].items() if before["inputs"].get(name) != each
         ]
         changed += self._changed_reads(last)
-        for part, what in (("version", "its data"), ("slot", "its destination")):
+        for part, what in (("version", "its data"), ("slot", "its destination or date")):
             changed += [what] if before.get(part) != now.get(part) else []
         return f"{' and '.join(changed or ['something that it reads'])} changed"
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from tidemill._engine import Error
+from tidemill.pipeline import history
 from tidemill.pipeline.modules import Input, Output, Upstream
 from tidemill.pipeline.results import consume
 from tidemill.serving import registry
@@ -130,7 +131,7 @@ class FeatureSetOutput(Output):
         store = self.connect()
         if not isinstance(self.feature_set, str):
             store.apply(self.feature_set)
-        once = "{}/{:x}".format(*self._context.mark(""))
+        once = self._context.mark("")
         report = consume(upstream.stream(), lambda r: store.ingest(self._name(), r, once=once))
         if report["dead_letters"] and not report["rows"]:
             raise Error(f"no row was valid; the first: {report['first_problem']}")
@@ -175,6 +176,11 @@ class ModelOutput(Output):
     def doit(self, data: Any) -> Mapping[str, Any]:
         if not isinstance(data, Model):
             raise Error(f"a model is needed, and not a {type(data).__name__}")
+        around, date = self._context.around, self._context.given_date()
+        published = history.module_runs(around.index, self._context.name, 10_000, "ran")
+        latest = max((run["metadata"].get("for_date", "") for run in published), default="")
+        if date and date < latest and not around.force and self.state():
+            return {"note": f"not published, since the model for {latest} was; --force would"}
         now = dt.datetime.now(dt.UTC).strftime("%Y%m%d%H%M%S%f")[:-3]
         version = self.dated(str(self.version)) if self.version else now
         with self._export_folder(version) as folder:
@@ -182,7 +188,7 @@ class ModelOutput(Output):
             registry.publish(
                 folder, self.name, version, self._registry(), quiet=True, **self.options
             )
-        return {"version": version, "note": f"version {version} is live"}
+        return {"version": version, "for_date": date, "note": f"version {version} is live"}
 
     def _export_folder(self, version: str) -> contextlib.AbstractContextManager[str]:
         """Consul only points to an export, where a folder copies it."""

@@ -268,7 +268,9 @@ class SQL:
 
     def batches(self, result: sa.CursorResult[Any]) -> Iterator[list[Any]]:
         """Lists of Arrow columns."""
-        return ([*map(pa.array, zip(*rows, strict=True))] for rows in result.partitions(65_536))
+        for rows in result.partitions(65_536):
+            columns = zip(*rows, strict=True)
+            yield [_array(values, number) for number, values in enumerate(columns, 1)]
 
     def fetch(self, result: sa.CursorResult[Any]) -> list[Any]:
         """A list of Arrow columns."""
@@ -280,6 +282,13 @@ class SQL:
 
     def as_type(self, column: Any, kind: pa.DataType) -> Any:
         return column.cast(kind)
+
+
+def _array(values: Any, number: int) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
+        raise Error(f"column number {number} has values of several types: {error}") from None
 
 
 #: For columns that can only be passed along.

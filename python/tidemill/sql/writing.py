@@ -138,11 +138,10 @@ class OpenTable:
             self._connection.execute(sa.schema.CreateTable(table))
         return self._insert(table, rows)
 
-    def append_once(self, rows: pa.RecordBatchReader, lane: str, mark: int) -> int | None:
-        """None if the last rows of this lane had this mark."""
-        texts = (sa.Column(name, sa.Text) for name in ("table_name", "lane"))
-        mark_column = sa.Column("mark", sa.BigInteger)
-        marks = sa.Table(_MARKS, sa.MetaData(), *texts, mark_column, schema=self._target.schema)
+    def append_once(self, rows: pa.RecordBatchReader, mark: str) -> int | None:
+        """None if rows with this mark were appended before."""
+        texts = (sa.Column(name, sa.Text) for name in ("table_name", "mark"))
+        marks = sa.Table(_MARKS, sa.MetaData(), *texts, schema=self._target.schema)
         execute, table = self._connection.execute, self._defined(rows.schema)
         if not self._has(_MARKS):
             self.take_turn(_MARKS)
@@ -152,10 +151,9 @@ class OpenTable:
         own = marks.c.table_name == table.name
         if self.is_empty():
             execute(marks.delete().where(own))
-        if execute(sa.select(marks.c.mark).where(own, marks.c.lane == lane)).scalar() == mark:
+        if execute(marks.select().where(own, marks.c.mark == mark)).first():
             return None
-        execute(marks.delete().where(own, marks.c.lane == lane))
-        execute(marks.insert().values(table_name=table.name, lane=lane, mark=mark))
+        execute(marks.insert().values(table_name=table.name, mark=mark))
         return self._insert(table, rows)
 
     def _insert(self, table: sa.Table, rows: pa.RecordBatchReader) -> int:

@@ -1,0 +1,20 @@
+<!-- Spark's Kafka connector, for the tests and benchmarks. Its version is that of PySpark. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>tidemill</groupId>
+  <artifactId>spark-kafka</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-sql-kafka-0-10_2.13</artifactId>
+      <version>${spark.version}</version>
+      <exclusions>
+        <exclusion>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,1 @@
+tidemill_part(emulator tidemill_net)
