@@ -30,7 +30,7 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Parts.cmake)
 
-foreach(part base io net expr events features sparse model dense registry serve emulator)
+foreach(part base io net expr events features sparse model cluster dense registry serve emulator)
   add_subdirectory(src/${part})
 endforeach()
 if(SKBUILD OR TIDEMILL_FRONTS)

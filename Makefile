@@ -38,7 +38,7 @@ unit: setup build/tests/build.ninja
 # Learners share table rows without locks on purpose, so the thread sanitizer leaves out `model`.
 # Sanitizers of this age cannot start under a newer kernel's address randomisation.
 sanitize: build/fuzz/build.ninja
-	cmake --build build/fuzz --target $(addsuffix _test,base io expr events features sparse model)
+	cmake --build build/fuzz --target $(addsuffix _test,base io expr events features sparse model cluster)
 	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS) -E 'registry|serve|fuzzer'
 	$(CONFIGURE) -B build/tsan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=thread
 	cmake --build build/tsan --target base_test sparse_test

@@ -15,6 +15,7 @@ from bench import (
     serving,
     shapes,
     spark_jobs,
+    spark_training,
     training,
 )
 from bench.harness import Settings
@@ -52,6 +53,8 @@ SUITES = {
     "pipeline-shapes": pipelines.shapes,
     "spark-retrieval": spark_jobs.retrieval,
     "spark-ingestion": spark_jobs.ingestion,
+    "spark-training": spark_training.rate,
+    "spark-costs": spark_training.costs,
 }
 
 

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
-foreach(part base io expr events features sparse model registry serve)
+foreach(part base io expr events features sparse model cluster registry serve)
   file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cc)
   add_executable(${part}_test ${sources})
   target_include_directories(${part}_test PRIVATE .)

@@ -7,8 +7,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tidemill import events as events
     from tidemill import features as features
+    from tidemill import input as input
     from tidemill import nn as nn
     from tidemill import pipeline as pipeline
+    from tidemill import spark as spark
     from tidemill._engine import Error as Error
     from tidemill.networks.batch import Batch as Batch
     from tidemill.networks.batch import read_batches as read_batches
@@ -184,7 +186,7 @@ def __getattr__(name: str) -> object:
 
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
-    if name in ("nn", "events", "features", "pipeline"):
+    if name in ("nn", "events", "features", "pipeline", "spark", "input"):
         return importlib.import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
@@ -196,12 +198,15 @@ def __getattr__(name: str) -> object:
 def __dir__() -> list[str]:
     import importlib.util
 
-    needs = {"networks": "torch", "sql": "sqlalchemy"}
+    needs = {"networks": "torch", "sql": "sqlalchemy", "spark": "pyspark"}
+    packages = {
+        "networks": ("nn",),
+        "events": ("events", "features", "pipeline"),
+        "spark": ("spark", "input"),
+    }
     usable = [
         name
-        for home, names in (
-            _HOMES | {"networks": ("nn",), "events": ("events", "features", "pipeline")}
-        ).items()
+        for home, names in (*_HOMES.items(), *packages.items())
         if importlib.util.find_spec(needs.get(home.partition(".")[0], __name__))
         for name in names
     ]

@@ -123,4 +123,10 @@ std::string list_names(std::span<const std::string> names, size_t most) {
   return names.size() > most ? fmt::format("{} and {} more", list, names.size() - most) : list;
 }
 
+bool is_same_secret(std::string_view given, std::string_view secret) {
+  size_t differences = given.size() ^ secret.size();
+  for (size_t i = 0; i < given.size(); ++i) differences |= given[i] ^ secret[i % secret.size()];
+  return differences == 0;
+}
+
 }  // namespace tidemill

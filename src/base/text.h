@@ -48,4 +48,7 @@ std::string quote(std::string_view text);
 // "a, b, c", cut short after `most` names.
 std::string list_names(std::span<const std::string> names, size_t most = 12);
 
+// In a time that does not depend on where they differ. `secret` is not empty.
+bool is_same_secret(std::string_view given, std::string_view secret);
+
 }  // namespace tidemill

@@ -3,6 +3,6 @@ find_package(nanobind CONFIG REQUIRED PATHS ${nanobind_dir}/cmake NO_DEFAULT_PAT
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOSTRIP ${sources})
-target_link_libraries(_native PRIVATE tidemill_cli)
+target_link_libraries(_native PRIVATE tidemill_cli tidemill_cluster)
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/../pyarrow")
 install(TARGETS _native DESTINATION tidemill)

@@ -56,6 +56,7 @@ void bind_options(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_networks(nb::module_& module);
+void bind_cluster(nb::module_& module);
 void bind_publishing(nb::module_& module);
 void bind_expressions(nb::module_& module);
 void bind_files(nb::module_& module);

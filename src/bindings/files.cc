@@ -36,6 +36,25 @@ nb::capsule read(const TableFiles& files, Format format, const SchemaFile& schem
   return export_stream(rows);
 }
 
+// The cells of delimited text as training reads them, without types.
+struct CellReader {
+  CellReader(const std::string& url, const std::string& delimiter, bool header)
+      : next(joined_rows(
+            file_dataset({url}).open({.header = header, .delimiter = parse_delimiter(delimiter)}),
+            [](const Batch& batch) { return batch.rows; })) {}
+
+  NextRows next;
+};
+
+std::optional<nb::capsule> next_cells(const CellReader& reader) {
+  Rows rows;
+  {
+    const nb::gil_scoped_release released;
+    rows = reader.next();
+  }
+  return rows ? std::optional(stream_of(rows)) : std::nullopt;
+}
+
 void bind_tables(nb::module_& module) {
   nb::enum_<Format>(module, "Format")
       .value("CSV", Format::kCsv)
@@ -81,6 +100,9 @@ void bind_tables(nb::module_& module) {
         return std::pair(count, digest.text());
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  nb::class_<CellReader>(module, "CellReader")
+      .def(nb::init<std::string, std::string, bool>(), WithoutGil())
+      .def("next", &next_cells);
   module.def("table_digest", [](nb::handle table) {
     const auto rows = import_rows(table);
     const nb::gil_scoped_release released;

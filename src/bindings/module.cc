@@ -41,6 +41,7 @@ NB_MODULE(_native, module) {
   bind_models(module);
   bind_operators(module);
   bind_networks(module);
+  bind_cluster(module);
   bind_publishing(module);
   bind_expressions(module);
   bind_files(module);

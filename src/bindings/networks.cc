@@ -55,6 +55,19 @@ class PythonLayers final : public model::DenseLayers {
     return in_python(
         [&] { return nb::cast<double>(runner_.attr("backward")(negative_rate, weighted)); });
   }
+  std::vector<std::span<float>> weights() override {
+    return in_python([&] {
+      std::vector<std::span<float>> spans;
+      for (const nb::handle tensor : runner_.attr("weights")()) {
+        const auto array = nb::cast<Array<float>>(tensor, false);
+        spans.emplace_back(array.data(), array.size());
+      }
+      return spans;
+    });
+  }
+  void weights_changed() override {
+    in_python([&] { runner_.attr("weights_changed")(); });
+  }
   std::vector<DenseTensor> tensors() override {
     return in_python([&] { return nb::cast<std::vector<DenseTensor>>(runner_.attr("tensors")()); });
   }

@@ -80,6 +80,7 @@ void bind_embedding(nb::module_& module) {
            })
       .def_prop_ro("keys", [](const Embedding& self) { return self.table().counts().keys; })
       .def_prop_ro("seed", [](const Embedding& self) { return self.initializer().seed; })
+      .def_prop_ro("hollow", [](const Embedding& self) { return self.table().is_hollow(); })
       .def_prop_ro("learned", &Embedding::learned)
       .def_prop_rw(
           "updater", [](const Embedding& self) { return self.updater(); }, &Embedding::set_updater)

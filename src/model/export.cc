@@ -53,7 +53,6 @@ Json describe(const Model& model, const ExportOptions& options, StoredFiles& fil
   Json json = {{"settings",
                 {{"model", model.kind()},
                  {"version", options.version ? Json(*options.version) : Json()},
-
                  {"bits", bits}}},
                {"tables", Json::array()}};
   if (const auto* const network = dynamic_cast<const Network*>(&model)) {

@@ -26,7 +26,7 @@ struct KnownFormat {
 
 // In the order of Format.
 constexpr std::array<KnownFormat, 2> kFormats = {
-    {{"tidemill-checkpoint", 2}, {"tidemill-export", 1}}};
+    {{"tidemill-checkpoint", 3}, {"tidemill-export", 1}}};
 
 io::Location manifest_of(const io::Location& folder) {
   io::Location manifest = folder.child(io::kModelManifest);

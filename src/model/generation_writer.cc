@@ -96,9 +96,9 @@ void GenerationWriter::require_unchanged(const std::optional<std::string>& expec
   }
 }
 
-void GenerationWriter::write(const std::string& name,
+StoredFile write_stored_file(const io::Location& folder, const std::string& name,
                              const std::function<void(const WriteBytes&)>& produce) {
-  const auto output = io::Output::open(folder_.child(name_).child(name));
+  const auto output = io::Output::open(folder.child(name));
   Checksum checksum;
   uint64_t size = 0;
   produce([&](std::span<const std::byte> bytes) {
@@ -107,8 +107,12 @@ void GenerationWriter::write(const std::string& name,
     output->write({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   });
   output->commit();
+  return {name, size, checksum.text()};
+}
+
+void GenerationWriter::add(StoredFile file) {
   const std::scoped_lock lock(files_mutex_);
-  files_.push_back({name, size, checksum.text()});
+  files_.push_back(std::move(file));
 }
 
 void GenerationWriter::commit() {
@@ -138,7 +142,8 @@ void copy_generation(const Generation& generation, const io::Location& folder, i
   GenerationWriter writer(folder, generation.format(), generation.version());
   parallel_for(generation.files().size(), threads, [&](size_t i) {
     const std::string& name = generation.files()[i].name;
-    writer.write(name, [&](const WriteBytes& write) { generation.stream(name, write); });
+    writer.add(write_stored_file(writer.location(), name,
+                                 [&](const WriteBytes& write) { generation.stream(name, write); }));
   });
   writer.commit();
 }

@@ -13,6 +13,9 @@ namespace tidemill::model {
 // Fails unless this format can be saved here without touching anything that is not of that format.
 void check_destination(const io::Location& folder, Format format);
 
+StoredFile write_stored_file(const io::Location& folder, const std::string& name,
+                             const std::function<void(const WriteBytes&)>& produce);
+
 // Writes a new generation. Until commit() the folder's model stays as it is, and the destructor
 // removes what was written.
 class GenerationWriter {
@@ -25,8 +28,9 @@ class GenerationWriter {
   ~GenerationWriter();
 
   const std::string& name() const { return name_; }
-  // Thread-safe.
-  void write(const std::string& name, const std::function<void(const WriteBytes&)>& produce);
+  io::Location location() const { return folder_.child(name_); }
+  // A file that has been written there. Thread-safe.
+  void add(StoredFile file);
   Generation written() const { return {folder_, name_, format_, version_, files_}; }
   void commit();
 

@@ -20,6 +20,9 @@ struct Workspace {
   Targets targets;
   sparse::KeyBatch keys;
   sparse::RowBatch found;
+  // For a remote table.
+  sparse::BorrowedRows borrowed;
+  std::vector<float> as_borrowed;
   Examples examples;
   std::vector<float> logits;
   // The batch's rows that become probes, their numbers, and their logits after their update.
@@ -69,24 +72,12 @@ class LearnerPass {
         [&](const std::string& name) { return sparse::Cells(batch.column(name), name); }, w.keys);
     if (std::cmp_less(kept, batch.size())) sparse::drop_weightless_rows(w.targets.weights, w.keys);
 
-    sparse::Table::Lease lease;
-    const auto look_up = [&] {
-      lease = model_.table->find_or_add(w.keys, w.found);
-      w.examples.assign(w.keys, w.found, w.learner.needs_features());
-    };
-    // Admission and eviction depend on order. Eviction also waits for all leases, so none may be
-    // held by a batch that is waiting for its turn.
-    const sparse::Table::Limits& limits = model_.retention.limits;
-    if (limits.min_count == 1 && limits.max_bytes == 0) look_up();
     w.logits.resize(batch.size());
-    turn.in_order(
-        [&] {
-          if (!lease) look_up();
-          w.learner.learn(w.examples, w.targets, kept_share(), model_.bias, w.logits, w.probe_rows,
-                          w.probe_logits);
-          lease.unlock();
-        },
-        window);
+    if (sparse::RemoteTable* const remote = model_.table->remote()) {
+      learn_borrowed(w, *remote, turn);
+    } else {
+      learn_in_place(w, turn, window);
+    }
     record(w, kept);
   }
 
@@ -103,6 +94,43 @@ class LearnerPass {
   }
 
  private:
+  void learn_examples(Workspace& w) {
+    w.learner.learn(w.examples, w.targets, kept_share(), model_.bias, w.logits, w.probe_rows,
+                    w.probe_logits);
+  }
+
+  void learn_in_place(Workspace& w, io::Turn& turn, int window) {
+    sparse::Table::Lease lease;
+    const auto look_up = [&] {
+      lease = model_.table->find_or_add(w.keys, w.found);
+      w.examples.assign(w.keys, w.found, w.learner.needs_features());
+    };
+    // Admission and eviction depend on order. Eviction also waits for all leases, so none may be
+    // held by a batch that is waiting for its turn.
+    const sparse::Table::Limits& limits = model_.retention.limits;
+    if (limits.min_count == 1 && limits.max_bytes == 0) look_up();
+    turn.in_order(
+        [&] {
+          if (!lease) look_up();
+          learn_examples(w);
+          lease.unlock();
+        },
+        window);
+  }
+
+  // A batch moves its common keys far, so the next must see that. Others are keyed meanwhile.
+  void learn_borrowed(Workspace& w, sparse::RemoteTable& remote, io::Turn& turn) {
+    const sparse::Bags bags(w.keys);
+    turn.in_order([&] {
+      remote.pull(bags, true, w.borrowed);
+      w.as_borrowed = w.borrowed.floats;
+      w.borrowed.spread(bags, w.found);
+      w.examples.assign(w.keys, w.found, w.learner.needs_features());
+      learn_examples(w);
+      remote.give_back(bags, w.as_borrowed, w.borrowed.floats);
+    });
+  }
+
   void note_columns(const std::shared_ptr<const io::Origin>& origin) {
     const std::scoped_lock lock(record_mutex_);
     for (const std::string& column : origin->columns) {
@@ -208,7 +236,7 @@ void LearnerModel::learn(std::unique_ptr<io::Source> source, int threads, Run& r
 }
 
 void LearnerModel::finish_run() {
-  bias.correction = leveller.correction(*table, schema.spaces(), spec, bias);
+  bias.correction = leveller.correction(table->rows(), schema.spaces(), spec, bias);
 }
 
 }  // namespace tidemill::model

@@ -51,7 +51,7 @@ class LearnerScorer final : public Scorer {
 }  // namespace
 
 std::unique_ptr<Scorer> LearnerModel::make_scorer(int /*threads*/) const {
-  return make_learner_scorer(schema, spec, *table, bias);
+  return make_learner_scorer(schema, spec, table->rows(), bias);
 }
 
 std::unique_ptr<Scorer> make_learner_scorer(const sparse::Schema& schema, const LearnerSpec& spec,

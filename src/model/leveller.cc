@@ -36,7 +36,7 @@ void Leveller::add(uint64_t number, Probe probe) {
   forget_before(number, probes);
 }
 
-float Leveller::correction(const sparse::Table& table, std::span<const uint32_t> spaces,
+float Leveller::correction(const sparse::RowSource& table, std::span<const uint32_t> spaces,
                            const LearnerSpec& spec, Bias bias) {
   forget_before(rows, probes);
   if (std::min(positives, rows - positives) < kFewestOfEachLabel) return 0;

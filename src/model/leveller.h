@@ -37,7 +37,7 @@ struct Leveller {
   static uint64_t next_probe(uint64_t number);
   // Also forgets the probes that are no longer recent.
   void add(uint64_t number, Probe probe);
-  float correction(const sparse::Table& table, std::span<const uint32_t> spaces,
+  float correction(const sparse::RowSource& table, std::span<const uint32_t> spaces,
                    const LearnerSpec& spec, Bias bias);
 };
 

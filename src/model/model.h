@@ -24,7 +24,8 @@ struct Model : Predictor {
   virtual std::vector<NamedTable> tables() const = 0;
   std::vector<ScoredTable> scored_tables() const final {
     std::vector<ScoredTable> all;
-    for (const auto& [name, schema, table] : tables()) all.push_back({name, schema, table});
+    for (const auto& [name, schema, table] : tables())
+      all.push_back({name, schema, &table->rows()});
     return all;
   }
 

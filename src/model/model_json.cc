@@ -76,6 +76,8 @@ struct Restore {
   }
 };
 
+}  // namespace
+
 Json stored_run(const Run& run) {
   Json json = run_to_json(run);
   json["first_stamp"] = run.first_stamp;
@@ -102,8 +104,6 @@ Run restored_run(const Json& json, size_t features) {
   if (!run.coverage.empty() && run.coverage.size() != features) fail("a run lacks features");
   return run;
 }
-
-}  // namespace
 
 Json quality_to_json(const Quality& quality) {
   Json json;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -44,6 +45,11 @@ class DenseLayers {
   // Returns the loss of the last forward(), and updates everything if that is finite. The rows hold
   // the share `negative_rate` of the negatives.
   virtual double backward(double negative_rate, bool weighted) = 0;
+
+  // The parameters that this run trains, valid while it lasts. They may be changed between steps,
+  // if weights_changed() follows.
+  virtual std::vector<std::span<float>> weights() = 0;
+  virtual void weights_changed() = 0;
 
   virtual std::vector<DenseTensor> tensors() = 0;
   virtual void require_fit(const std::vector<DenseTensor>& tensors) = 0;
@@ -100,6 +106,7 @@ struct Network final : Model {
   // Not stored.
   bool shuffle = false;
   std::optional<uint32_t> report_interval;
+  std::function<void()> after_step;
 };
 
 // Reads a Network's own part of a checkpoint.

@@ -22,8 +22,12 @@ class NetworkPass {
       feed.show(progress_, metrics_.quality().to_string());
       due = progress_.seconds() + kSecondsBetweenUpdates;
     };
-    while (const std::shared_ptr<Minibatch> batch = feed.next(show)) {
+    std::shared_ptr<Minibatch> next = feed.next(show);
+    while (const std::shared_ptr<Minibatch> batch = std::move(next)) {
+      next = feed.next(show);
+      if (next) announce(*next);
       step(batch);
+      if (network_.after_step) network_.after_step();
       record(*batch);
       show();
     }
@@ -33,6 +37,14 @@ class NetworkPass {
 
  private:
   double kept_share() const { return run_.negative_rate * run_.sampled_at; }
+
+  void announce(const Minibatch& batch) const {
+    for (const auto& [name, embedding] : network_.embeddings) {
+      if (sparse::RemoteTable* const remote = embedding->table().remote()) {
+        remote->expect(batch.bags(embedding->schema()));
+      }
+    }
+  }
 
   void step(const std::shared_ptr<Minibatch>& batch) {
     const auto stop = [&](std::string_view what) {

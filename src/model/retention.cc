@@ -15,6 +15,19 @@ double bytes_per_row(const NamedTable& named) {
                              (named.table->row_floats() * sizeof(float) + kIndexBytes));
 }
 
+// A key last met in run t is gone from run t + age + 1 on. A frozen table meets no keys, though it
+// is in use, and so keeps them.
+uint64_t expire_keys(Model& model) {
+  const std::optional<uint32_t> age = model.retention.max_feature_age;
+  if (!age || *age >= model.runs.size()) return 0;
+  uint64_t keys = 0;
+  for (const NamedTable& named : model.tables()) {
+    if (std::ranges::count(model.frozen_tables, named.name) > 0) continue;
+    keys += named.table->expire_before(model.runs.rbegin()[*age].first_stamp);
+  }
+  return keys;
+}
+
 }  // namespace
 
 void update_retention(const TrainOptions& options, Retention& retention) {
@@ -58,17 +71,11 @@ uint64_t evicted_keys(const Model& model) {
   return keys;
 }
 
-// A key last met in run t is gone from run t + age + 1 on. A frozen table meets no keys, though it
-// is in use, and so keeps them.
-uint64_t expire_keys(Model& model) {
-  const std::optional<uint32_t> age = model.retention.max_feature_age;
-  if (!age || *age >= model.runs.size()) return 0;
-  uint64_t keys = 0;
-  for (const NamedTable& named : model.tables()) {
-    if (std::ranges::count(model.frozen_tables, named.name) > 0) continue;
-    keys += named.table->expire_before(model.runs.rbegin()[*age].first_stamp);
-  }
-  return keys;
+void settle_keys(Model& model, uint64_t keys_before) {
+  Run& run = model.runs.back();
+  run.keys_added = model.size().keys + run.keys_evicted - keys_before;
+  run.keys_expired = expire_keys(model);
+  run.keys = model.size().keys;
 }
 
 }  // namespace tidemill::model

@@ -16,7 +16,7 @@ uint32_t start_retention(Model& model);
 
 uint64_t evicted_keys(const Model& model);
 
-// After a run. Returns how many went.
-uint64_t expire_keys(Model& model);
+// After a run, which is now the model's last: removes old keys, and counts keys in its record.
+void settle_keys(Model& model, uint64_t keys_before);
 
 }  // namespace tidemill::model

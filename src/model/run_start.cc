@@ -108,7 +108,8 @@ void require_sampling_rate(const Model& model, const TrainOptions& options,
 
 Start start_from(const io::Location& folder, const io::Dataset& data, const TrainOptions& options,
                  NetworkMaker& maker, Progress& progress) {
-  const std::shared_ptr<Model> loaded = load_checkpoint(folder, options.threads, &maker);
+  const std::shared_ptr<Model> loaded =
+      load_checkpoint(folder, options.threads, &maker, options.shard);
   Model& model = *loaded;
   if (auto* const network = dynamic_cast<Network*>(&model)) {
     change_network(options, *network);
@@ -174,7 +175,7 @@ Start start_given(std::shared_ptr<Network> network, const io::Dataset& data,
   require_columns(opened.source->origin(), network->columns(), progress);
   if (options.from) {
     network = std::static_pointer_cast<Network>(
-        load_checkpoint(io::Location(*options.from), options.threads, &maker));
+        load_checkpoint(io::Location(*options.from), options.threads, &maker, options.shard));
   }
   require_same_targets(network->layout, opened.layout, options);
   if (!options.label) progress.note("Label: " + printable(opened.layout.label));

@@ -63,7 +63,11 @@ void read_json(const Generation& generation, const std::string& name,
   }
 }
 
-std::string StoredFiles::next_table_file() { return fmt::format("table-{}.bin", table_files_++); }
+std::string StoredFiles::prefix_of(size_t shard) { return fmt::format("shard-{}-", shard); }
+
+std::string StoredFiles::next_table_file(const std::string& prefix) {
+  return fmt::format("{}table-{}.bin", prefix, table_files_[prefix]++);
+}
 
 void StoredFiles::store(std::string name, std::function<void(const WriteBytes&)> produce) {
   producers_.emplace_back(std::move(name), std::move(produce));
@@ -77,12 +81,22 @@ void StoredFiles::store_text(std::string name, std::string text) {
 
 Json StoredFiles::store_table(const sparse::Table& table) {
   Json json = {{"clock", table.clock()}};
+  if (shards_ != nullptr && table.is_hollow()) {
+    json["shards"] = Json::array();
+    for (const Json& shard : *shards_) {
+      json["clock"] = std::max(json["clock"], shard.at(sharded_tables_).at("clock"));
+      json["shards"].push_back(shard.at(sharded_tables_).at("table"));
+    }
+    ++sharded_tables_;
+    return json;
+  }
+  table.require_rows();
   for (const Part& part : plan_parts(table)) {
     Json& listed = json["table"].emplace_back(Json::array());
     for (const Space::Counts& counts : part.spaces) {
       listed.push_back({{"keys", counts.keys}, {"waiting", counts.waiting}});
     }
-    store(next_table_file(), [&table, part](const WriteBytes& write) {
+    store(next_table_file(prefix_), [&table, part](const WriteBytes& write) {
       for (size_t i = 0; i < part.spaces.size(); ++i) {
         table.space(part.first_space + i).store(write);
       }
@@ -93,11 +107,12 @@ Json StoredFiles::store_table(const sparse::Table& table) {
 
 Json StoredFiles::freeze_table(const sparse::Table& table, const std::vector<uint32_t>& kept,
                                sparse::RowCoding coding) {
+  table.require_rows();
   Json json;
   for (const Part& part : plan_parts(table)) {
     Json& listed = json["keys"].emplace_back(Json::array());
     for (const Space::Counts& counts : part.spaces) listed.push_back(counts.keys);
-    store(next_table_file(), [&table, part, kept, coding](const WriteBytes& write) {
+    store(next_table_file(prefix_), [&table, part, kept, coding](const WriteBytes& write) {
       for (size_t i = 0; i < part.spaces.size(); ++i) {
         sparse::FrozenTable::store(table.space(part.first_space + i), kept, coding, write);
       }
@@ -106,10 +121,17 @@ Json StoredFiles::freeze_table(const sparse::Table& table, const std::vector<uin
   return json;
 }
 
-void StoredFiles::write_all(GenerationWriter& writer, int threads) const {
+std::vector<StoredFile> StoredFiles::write_all(const io::Location& folder, int threads) const {
+  std::vector<StoredFile> written(producers_.size());
   // Threads that wait for the disk leave their cores to the others.
-  parallel_for(producers_.size(), 2 * threads,
-               [&](size_t i) { writer.write(producers_[i].first, producers_[i].second); });
+  parallel_for(producers_.size(), 2 * threads, [&](size_t i) {
+    written[i] = write_stored_file(folder, producers_[i].first, producers_[i].second);
+  });
+  return written;
+}
+
+void StoredFiles::write_all(GenerationWriter& writer, int threads) const {
+  for (StoredFile& file : write_all(writer.location(), threads)) writer.add(std::move(file));
 }
 
 uint64_t StoredFiles::size(const std::string& name) const {
@@ -126,13 +148,38 @@ void StoredFiles::restore(std::string name, std::function<bool(const ReadBytes&)
 
 void StoredFiles::restore_table(const Json& description, sparse::Table& table) {
   table.set_clock(description.at("clock"));
-  for (const Part& part : parts_from_json(description.at("table"), table)) {
-    const std::string name = next_table_file();
+  table.set_hollow(shard_ == sparse::Shard::none());
+  if (!description.contains("shards")) {
+    restore_parts(description.at("table"), "", {}, table);
+    return;
+  }
+  const auto count = static_cast<uint32_t>(description["shards"].size());
+  for (uint32_t index = 0; index < count; ++index) {
+    restore_parts(description["shards"].at(index), prefix_of(index), {index, count}, table);
+  }
+}
+
+void StoredFiles::skip_table(const Json& description) {
+  table_files_[""] += description.value("table", Json::array()).size();
+  for (size_t index = 0; const Json& parts : description.value("shards", Json::array())) {
+    table_files_[prefix_of(index++)] += parts.size();
+  }
+}
+
+void StoredFiles::restore_parts(const Json& parts, const std::string& prefix, sparse::Shard stored,
+                                sparse::Table& table) {
+  for (const Part& part : parts_from_json(parts, table)) {
+    const std::string name = next_table_file(prefix);
     if (size(name) != part.bytes) fail("its count of keys does not match the size of {}", name);
-    restore(name, [&table, part](const ReadBytes& read) {
+    for (size_t i = 0; table.is_hollow() && i < part.spaces.size(); ++i) {
+      table.count_absent(part.first_space + i, part.spaces[i]);
+    }
+    if (!stored.overlaps(shard_) || part.bytes == 0) continue;
+    restore(name, [&table, part, stored, shard = shard_](const ReadBytes& read) {
       size_t space = part.first_space;
       return std::ranges::all_of(part.spaces, [&](Space::Counts counts) {
-        return table.space(space++).restore(counts, read);
+        return stored == shard ? table.space(space++).restore(counts, read)
+                               : table.absorb(space++, counts, shard, read);
       });
     });
   }
@@ -141,7 +188,7 @@ void StoredFiles::restore_table(const Json& description, sparse::Table& table) {
 void StoredFiles::map_table(const Json& description, sparse::FrozenTable& table) {
   size_t spaces = 0;
   for (const std::vector<uint32_t> counts : description.at("keys")) {
-    const std::string name = next_table_file();
+    const std::string name = next_table_file(prefix_);
     std::vector<uint64_t> starts = {0};
     for (const uint32_t keys : counts) {
       starts.push_back(starts.back() + sparse::FrozenTable::stored_bytes(keys, table.coding()));

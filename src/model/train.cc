@@ -25,36 +25,6 @@ void check_held_out(const io::Dataset* data, const Model& model, Progress& progr
   open_with_columns(*data, read_options(model.layout, {}, columns), columns, progress);
 }
 
-void run_epochs(const TrainingData& data, const TrainOptions& options, Start& start, Run& run,
-                Progress& progress) {
-  Model& model = *start.model;
-  std::optional<EarlyStopping> stopping;
-  if (data.validation != nullptr) {
-    auto* const network = dynamic_cast<Network*>(&model);
-    if (network == nullptr) fail("validation is for networks; for {}, use test", model.kind());
-    stopping.emplace(*network, *data.validation, options);
-  } else if (options.patience || options.validation_metric) {
-    fail("early stopping needs validation data");
-  }
-  for (uint32_t epoch = 1; epoch <= run.epochs; ++epoch) {
-    if (epoch > 1) {
-      start.source = data.train.open(read_options(model.layout, {}, training_columns(model)));
-    }
-    progress.start(run.epochs == 1 ? "Training" : fmt::format("Epoch {} of {}", epoch, run.epochs));
-    model.learn(std::move(start.source), thread_count(options.threads), run, progress);
-    progress.clear();
-    if (run.progressive.rows == 0 && model.runs.empty()) {
-      fail("no row of {} is left to learn from: all have weight 0 or were sampled out",
-           data.train.name);
-    }
-    const uint64_t evicted = evicted_keys(model);
-    if (stopping && !stopping->after_epoch(run, progress)) run.epochs = epoch;
-    if (!stopping || run.kept_epoch == epoch) run.keys_evicted = evicted;
-  }
-  if (stopping) stopping->finish(run, progress);
-  model.finish_run();
-}
-
 void note_outcome(const Model& model, const TrainOptions& options, Progress& progress) {
   const Run& run = model.runs.back();
   if (run.keys_evicted > 0) {
@@ -91,14 +61,12 @@ void note_outcome(const Model& model, const TrainOptions& options, Progress& pro
 
 }  // namespace
 
-std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& options,
-                             NetworkMaker& maker, Progress& progress) {
-  const auto began = std::chrono::steady_clock::now();
-  const int threads = thread_count(options.threads);
-  Run run{.started = utc_now(),
-          .data = data.train.name,
-          .epochs = in_range("epochs", options.epochs, 1, 1'000'000),
-          .sampled_at = require_rate("sampled_at", options.sampled_at.value_or(1))};
+Start begin_run(const TrainingData& data, const TrainOptions& options, NetworkMaker& maker,
+                Run& run, Progress& progress) {
+  run = {.started = utc_now(),
+         .data = data.train.name,
+         .epochs = in_range("epochs", options.epochs, 1, 1'000'000),
+         .sampled_at = require_rate("sampled_at", options.sampled_at.value_or(1))};
   if (run.epochs > 1 && !data.train.repeatable) {
     fail("{} can be read only once, so epochs must be 1", data.train.name);
   }
@@ -110,22 +78,65 @@ std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& optio
   check_held_out(data.test, model, progress);
   update_retention(options, model.retention);
   run.negative_rate = model.retention.negative_rate;
-  model.start_run(run, threads);
-  run.first_stamp = start_retention(model);
-  const uint64_t keys_before = model.size().keys;
-  run_epochs(data, options, start, run, progress);
+  model.start_run(run, thread_count(options.threads));
+  return start;
+}
 
-  Run& done = model.runs.emplace_back(std::move(run));
-  done.keys_added = model.size().keys + done.keys_evicted - keys_before;
-  done.keys_expired = expire_keys(model);
-  done.keys = model.size().keys;
-  done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+void run_epochs(const TrainingData& data, const TrainOptions& options, Start& start, Run& run,
+                Progress& progress) {
+  Model& model = *start.model;
+  std::optional<EarlyStopping> stopping;
+  if (data.validation != nullptr) {
+    auto* const network = dynamic_cast<Network*>(&model);
+    if (network == nullptr) fail("validation is for networks; for {}, use test", model.kind());
+    stopping.emplace(*network, *data.validation, options);
+  } else if (options.patience || options.validation_metric) {
+    fail("early stopping needs validation data");
+  }
+  for (uint32_t epoch = 1; epoch <= run.epochs; ++epoch) {
+    if (!start.source) {
+      start.source = data.train.open(read_options(model.layout, {}, training_columns(model)));
+    }
+    progress.start(run.epochs == 1 ? "Training" : fmt::format("Epoch {} of {}", epoch, run.epochs));
+    model.learn(std::move(start.source), thread_count(options.threads), run, progress);
+    progress.clear();
+    const uint64_t evicted = evicted_keys(model);
+    if (stopping && !stopping->after_epoch(run, progress)) run.epochs = epoch;
+    if (!stopping || run.kept_epoch == epoch) run.keys_evicted = evicted;
+  }
+  if (stopping) stopping->finish(run, progress);
+}
+
+void close_run(Model& model, const TrainOptions& options, Progress& progress) {
+  if (model.runs.size() == 1 && model.runs.back().progressive.rows == 0) {
+    const std::string data = model.runs.back().data;
+    model.runs.clear();
+    fail("no row of {} is left to learn from: all have weight 0 or were sampled out", data);
+  }
   if (model.runs.size() > kRunsWithCoverage) {
     model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
   }
   note_outcome(model, options, progress);
+}
+
+std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& options,
+                             NetworkMaker& maker, Progress& progress) {
+  const auto began = std::chrono::steady_clock::now();
+  Run run;
+  Start start = begin_run(data, options, maker, run, progress);
+  Model& model = *start.model;
+  run.first_stamp = start_retention(model);
+  const uint64_t keys_before = model.size().keys;
+  run_epochs(data, options, start, run, progress);
+  model.finish_run();
+
+  Run& done = model.runs.emplace_back(std::move(run));
+  settle_keys(model, keys_before);
+  done.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count();
+  close_run(model, options, progress);
   if (options.out) {
-    model.ancestor = save_checkpoint(model, model.ancestor, io::Location(*options.out), threads);
+    model.ancestor =
+        save_checkpoint(model, model.ancestor, io::Location(*options.out), options.threads);
   }
   return start.model;
 }

@@ -6,6 +6,7 @@
 #include "io/source.h"
 #include "model/model.h"
 #include "model/network_maker.h"
+#include "model/run_start.h"
 #include "model/train_options.h"
 
 namespace tidemill::model {
@@ -23,5 +24,15 @@ struct TrainingData {
 // from.
 std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& options,
                              NetworkMaker& maker, Progress& progress);
+
+// Its steps, for a run that several processes share.
+
+// Makes or loads the model, and readies it and `run`.
+Start begin_run(const TrainingData& data, const TrainOptions& options, NetworkMaker& maker,
+                Run& run, Progress& progress);
+void run_epochs(const TrainingData& data, const TrainOptions& options, Start& start, Run& run,
+                Progress& progress);
+// Once the run is the last of the model's.
+void close_run(Model& model, const TrainOptions& options, Progress& progress);
 
 }  // namespace tidemill::model

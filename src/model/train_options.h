@@ -14,6 +14,8 @@ namespace tidemill::model {
 struct TrainOptions : DataOptions {
   std::optional<std::string> from;
   std::optional<std::string> out;
+  // The keys of `from` to load.
+  sparse::Shard shard;
 
   std::optional<std::string> label;
   // The position of the label, if it has no name here.

@@ -30,14 +30,10 @@ constexpr int kMaxSlowWork = 256;
 
 std::string_view view_of(boost::beast::string_view text) { return {text.data(), text.size()}; }
 
-// In a time that does not tell how much of it was right.
 bool is_token(std::string_view authorization, std::string_view token) {
   constexpr std::string_view kScheme = "Bearer ";
   if (!equal_ignoring_case(authorization.substr(0, kScheme.size()), kScheme)) return false;
-  const std::string_view given = trim(authorization.substr(kScheme.size()));
-  size_t differences = given.size() ^ token.size();
-  for (size_t i = 0; i < given.size(); ++i) differences |= given[i] ^ token[i % token.size()];
-  return differences == 0;
+  return is_same_secret(trim(authorization.substr(kScheme.size())), token);
 }
 
 bool is_usable_id(std::string_view id) {

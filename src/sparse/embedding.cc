@@ -68,6 +68,11 @@ std::vector<uint32_t> Embedding::forward(Pooling& pooling, bool adding, float* o
                                          const Team& offered) {
   const Bags& bags = pooling.bags();
   const Team team = team_for(bags, offered);
+  if (const RemoteTable* const remote = table_->remote()) {
+    thread_local BorrowedRows borrowed;
+    remote->pull(bags, adding, borrowed);
+    return pooling.forward_found(borrowed.found, out, team);
+  }
   RowBatch found;
   const Table::Lease lease = adding ? table_->find_or_add(bags.distinct, found, team)
                                     : table_->find(bags.distinct, found, team);
@@ -83,35 +88,43 @@ Gradient Embedding::backward(const Pooling& pooling, const float* gradient,
   return result;
 }
 
-// Rows are found again, since a memory cap may have moved or evicted them after forward().
 void Embedding::step(std::span<const Gradient* const> gradients, const Team& offered) {
-  learned_ = true;
-  if (gradients.size() != 1) {
-    step_merged(gradients);
-    return;
-  }
-  const Bags& bags = *gradients.front()->bags;
-  const Team team = team_for(bags, offered);
-  RowBatch found;
-  const Table::Lease lease = table_->find(bags.distinct, found, team);
-  team.for_each(found.size(), [&](size_t f) {
-    const float* sums = gradients.front()->sums.get() + size_t{bags.first_numbers[f]} * spec_.width;
-    update_vectors(updater_, spec_.width, found[f].rows, sums);
-  });
-}
-
-void Embedding::step_merged(std::span<const Gradient* const> gradients) {
+  const bool several = gradients.size() != 1;
   KeyBatch all;
   std::vector<float*> firsts;
   for (const Gradient* const gradient : gradients) {
     const Bags& bags = *gradient->bags;
-    std::ranges::copy(bags.distinct.features, std::back_inserter(all.features));
+    if (several) std::ranges::copy(bags.distinct.features, std::back_inserter(all.features));
     for (const size_t number : bags.first_numbers) {
       firsts.push_back(gradient->sums.get() + number * spec_.width);
     }
   }
+  if (several) {
+    step({all, firsts, true}, Team());
+  } else {
+    step({gradients.front()->bags->distinct, firsts}, team_for(*gradients.front()->bags, offered));
+  }
+}
+
+// Rows are found again, since a memory cap may have moved or evicted them after forward().
+void Embedding::step(const KeyGradients& gradients, const Team& team) {
+  learned_ = true;
+  if (RemoteTable* const remote = table_->remote()) {
+    remote->step(gradients);
+    return;
+  }
   RowBatch found;
-  const Table::Lease lease = table_->find(all, found);
+  const Table::Lease lease = table_->find(gradients.keys, found, team);
+  if (gradients.may_repeat) {
+    step_merged(found, gradients.firsts);
+    return;
+  }
+  team.for_each(found.size(), [&](size_t f) {
+    update_vectors(updater_, spec_.width, found[f].rows, gradients.firsts[f]);
+  });
+}
+
+void Embedding::step_merged(const RowBatch& found, std::span<float* const> firsts) {
   std::unordered_map<const float*, size_t> places;
   std::vector<float*> rows;
   std::vector<float*> sums;

@@ -47,10 +47,11 @@ class Embedding {
   Gradient backward(const Pooling& pooling, const float* gradient, const Team& team) const;
   // Updates each key once, by the sum of all its gradients.
   void step(std::span<const Gradient* const> gradients, const Team& offered);
+  void step(const KeyGradients& gradients, const Team& team);
 
  private:
   void attach_initializer();
-  void step_merged(std::span<const Gradient* const> gradients);
+  void step_merged(const RowBatch& found, std::span<float* const> firsts);
 
   Schema schema_;
   PoolingSpec spec_;

@@ -45,6 +45,9 @@ class KeyIndex {
   void for_each_run(const std::function<void(std::span<const Entry>)>& visit) const;
   // Visits about `count` entries, chosen without regard to their age or use.
   void sample(size_t count, const std::function<void(const Entry&)>& visit) const;
+  void reserve(size_t entries) {
+    if (entries > capacity_) rebuild(entries);
+  }
   // Resizes for `entries`. `edit` may change the value of each entry, and drops it by setting 0.
   void rebuild(size_t entries, const std::function<void(std::span<Entry>)>& edit = {});
 

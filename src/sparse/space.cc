@@ -9,6 +9,7 @@ namespace tidemill::sparse {
 namespace {
 
 using Entry = KeyIndex::Entry;
+using Read = std::function<void(std::span<std::byte>)>;
 
 // An index value is a row number, or this plus the times that a key without a row has been met.
 constexpr uint32_t kWaiting = UINT32_MAX - kMaxMinCount;
@@ -19,6 +20,35 @@ bool all_finite(std::span<const float> values) {
   uint32_t bad = 0;
   for (const float value : values) bad |= uint32_t{!(std::abs(value) < INFINITY)};
   return bad == 0;
+}
+
+// False unless each row has one entry, and `take` accepts them all.
+template <class Take>
+bool read_entries(Space::Counts counts, const Read& read, Take take) {
+  std::vector<bool> taken(counts.keys + 1);
+  uint64_t rows = 0;
+  std::vector<Entry> run;
+  for (uint64_t done = 0; done < counts.entries(); done += run.size()) {
+    run.resize(std::min<uint64_t>(counts.entries() - done, 16 << 10));
+    read(std::as_writable_bytes(std::span(run)));
+    for (const Entry& entry : run) {
+      if (entry.value < kWaiting) {
+        if (entry.value == 0 || entry.value > counts.keys || taken[entry.value]) return false;
+        taken[entry.value] = true;
+        ++rows;
+      }
+      if (!take(entry)) return false;
+    }
+  }
+  return rows == counts.keys;
+}
+
+bool insert(KeyIndex& index, const Entry& entry) {
+  const KeyIndex::Slot slot = index.find_or_add(entry.key);
+  if (slot.value != 0) return false;
+  slot.value = entry.value;
+  slot.stamp = entry.stamp;
+  return true;
 }
 
 }  // namespace
@@ -149,31 +179,49 @@ void Space::store(const std::function<void(std::span<const std::byte>)>& write) 
   });
 }
 
-bool Space::restore(Counts counts, const std::function<void(std::span<std::byte>)>& read) {
+bool Space::restore(Counts counts, const Read& read) {
   if (counts.keys >= kWaiting) return false;
-  const uint64_t entries = counts.entries();
-  index_.rebuild(entries);
-  std::vector<bool> taken(counts.keys + 1);
-  uint64_t rows = 0;
-  std::vector<Entry> run;
-  for (uint64_t done = 0; done < entries; done += run.size()) {
-    run.resize(std::min<uint64_t>(entries - done, 16 << 10));
+  index_.rebuild(counts.entries());
+  if (!read_entries(counts, read, [&](const Entry& entry) { return insert(index_, entry); })) {
+    return false;
+  }
+  rows_.resize(static_cast<uint32_t>(counts.keys));
+  rows_.for_each_run([&](std::span<float> floats) { read(std::as_writable_bytes(floats)); });
+  return true;
+}
+
+bool Space::absorb(Counts counts, Shard shard, const Read& read) {
+  if (counts.keys >= kWaiting - rows_.size()) return false;
+  std::vector<Entry> kept;
+  const auto keep = [&](const Entry& entry) {
+    if (shard.holds(entry.key)) kept.push_back(entry);
+    return true;
+  };
+  if (!read_entries(counts, read, keep)) return false;
+  // Keys in hash order would pile up in an index that is still growing.
+  index_.reserve(index_.size() + kept.size());
+  std::vector<uint32_t> numbers(counts.keys + 1);
+  for (const Entry& entry : kept) {
+    if (is_row(entry.value)) numbers[entry.value] = 1;
+  }
+  uint32_t rows = rows_.size();
+  for (uint32_t& number : numbers) number = number == 0 ? 0 : ++rows;
+  rows_.resize(rows);
+  for (Entry& entry : kept) {
+    if (is_row(entry.value)) entry.value = numbers[entry.value];
+    if (!insert(index_, entry)) return false;
+  }
+  const size_t longest = (64 << 10) / row_floats_ + 1;
+  std::vector<float> run;
+  for (size_t first = 1; first < numbers.size(); first += longest) {
+    const size_t count = std::min(longest, numbers.size() - first);
+    run.resize(count * row_floats_);
     read(std::as_writable_bytes(std::span(run)));
-    for (const Entry& entry : run) {
-      if (entry.value < kWaiting) {
-        if (entry.value == 0 || entry.value > counts.keys || taken[entry.value]) return false;
-        taken[entry.value] = true;
-        ++rows;
-      }
-      const KeyIndex::Slot slot = index_.find_or_add(entry.key);
-      if (slot.value != 0) return false;
-      slot.value = entry.value;
-      slot.stamp = entry.stamp;
+    for (size_t i = 0; i < count; ++i) {
+      const uint32_t number = numbers[first + i];
+      if (number != 0) std::copy_n(&run[i * row_floats_], row_floats_, rows_.row(number));
     }
   }
-  if (rows != counts.keys) return false;
-  rows_.resize(static_cast<uint32_t>(rows));
-  rows_.for_each_run([&](std::span<float> floats) { read(std::as_writable_bytes(floats)); });
   return true;
 }
 

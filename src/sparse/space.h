@@ -9,6 +9,7 @@
 #include "sparse/key_index.h"
 #include "sparse/row_source.h"
 #include "sparse/row_store.h"
+#include "sparse/shard.h"
 
 namespace tidemill::sparse {
 
@@ -62,6 +63,8 @@ class Space {
   void store(const std::function<void(std::span<const std::byte>)>& write) const;
   // Fills an empty space. Returns false if the bytes make no sense.
   bool restore(Counts counts, const std::function<void(std::span<std::byte>)>& read);
+  // The same for any space, which gains the stored keys that are in `shard`.
+  bool absorb(Counts counts, Shard shard, const std::function<void(std::span<std::byte>)>& read);
 
  private:
   template <class Resolve>

@@ -14,6 +14,7 @@ Table::Table(size_t spaces, uint32_t row_floats, RowInitializer initialize)
 
 SpaceSize Table::size_of(size_t space) const {
   const GuardedSpace& guarded = spaces_[space];
+  if (hollow_) return guarded.absent;
   const std::shared_lock lock(guarded.mutex);
   return {guarded.space.counts().keys, guarded.space.counts().waiting, guarded.space.bytes()};
 }
@@ -33,6 +34,7 @@ uint64_t Table::bytes_with(const std::vector<size_t>& more) const {
 }
 
 Table::Lease Table::find(const KeyBatch& keys, RowBatch& rows, const Team& team) const {
+  require_rows();
   Lease lease(moving_);
   rows.resize(keys.features.size());
   team.for_each(rows.size(), [&](size_t f) {
@@ -46,6 +48,7 @@ Table::Lease Table::find(const KeyBatch& keys, RowBatch& rows, const Team& team)
 Table::Lease Table::find_or_add(const KeyBatch& keys, RowBatch& rows, const Team& team) {
   // A new stamp makes every key in use be written again, so the clock is fast only when it matters.
   constexpr uint64_t kBatchesPerStamp = 2048;
+  require_rows();
   std::unique_lock growing(growing_, std::defer_lock);
   if (limits_.max_bytes > 0) {
     growing.lock();
@@ -110,6 +113,23 @@ void Table::add_row_by_row(const KeyBatch& keys, RowBatch& rows) {
       rows[f].unseen += rows[f].rows[i] == nullptr ? 1 : 0;
     }
   }
+}
+
+bool Table::absorb(size_t space, Space::Counts counts, Shard shard,
+                   const std::function<void(std::span<std::byte>)>& read) {
+  const std::unique_lock lock(spaces_[space].mutex);
+  return spaces_[space].space.absorb(counts, shard, read);
+}
+
+void Table::count_absent(size_t space, Space::Counts counts) {
+  spaces_[space].absent += {counts.keys, counts.waiting, Space::stored_bytes(counts, row_floats_)};
+}
+
+void Table::require_rows() const {
+  if (!hollow_) return;
+  fail(
+      "a run on Spark left this model's tables in its folder; load them with tm.load, or continue "
+      "from there");
 }
 
 uint32_t Table::advance_clock() {

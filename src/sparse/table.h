@@ -9,6 +9,7 @@
 
 #include "base/team.h"
 #include "sparse/keys.h"
+#include "sparse/remote_table.h"
 #include "sparse/space.h"
 
 namespace tidemill::sparse {
@@ -47,9 +48,25 @@ class Table final : public RowSource {
   // Removes keys with an earlier stamp. Returns how many had rows.
   uint64_t expire_before(uint32_t stamp);
 
+  bool absorb(size_t space, Space::Counts counts, Shard shard,
+              const std::function<void(std::span<std::byte>)>& read);
+
+  // A hollow table was loaded without its rows, and must not pass for an empty one.
+  bool is_hollow() const { return hollow_; }
+  void require_rows() const;
+  // What stands in for a hollow table, or null.
+  RemoteTable* remote() const { return remote_.get(); }
+  const RowSource& rows() const {
+    return remote_ ? *remote_ : static_cast<const RowSource&>(*this);
+  }
+
   // Not thread-safe, though different threads may take different spaces.
   void set_limits(Limits limits);
   void set_initializer(RowInitializer initialize) { initialize_ = std::move(initialize); }
+  void set_hollow(bool hollow) { hollow_ = hollow; }
+  // A hollow table still has the size of its stored rows.
+  void count_absent(size_t space, Space::Counts counts);
+  void set_remote(std::shared_ptr<RemoteTable> remote) { remote_ = std::move(remote); }
   void set_clock(uint32_t stamp) { clock_ = stamp; }
   Space& space(size_t index) { return spaces_[index].space; }
   const Space& space(size_t index) const { return spaces_[index].space; }
@@ -59,6 +76,7 @@ class Table final : public RowSource {
     explicit GuardedSpace(uint32_t row_floats) : space(row_floats) {}
     mutable std::shared_mutex mutex;
     Space space;
+    SpaceSize absent;
   };
 
   void add_batch(const KeyBatch& keys, RowBatch& rows, const Team& team);
@@ -72,6 +90,8 @@ class Table final : public RowSource {
   uint32_t row_floats_;
   RowInitializer initialize_;
   Limits limits_;
+  bool hollow_ = false;
+  std::shared_ptr<RemoteTable> remote_;
   std::deque<GuardedSpace> spaces_;
   // Held alone while rows move.
   mutable std::shared_mutex moving_;

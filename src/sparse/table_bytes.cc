@@ -16,6 +16,7 @@ using Header = std::array<uint64_t, 4>;
 }  // namespace
 
 std::vector<uint8_t> table_to_bytes(const Table& table) {
+  table.require_rows();
   std::vector<uint8_t> bytes;
   bytes.reserve(sizeof(Header) + table.space_count() * sizeof(Space::Counts) +
                 Space::stored_bytes(table.counts(), table.row_floats()));

@@ -22,7 +22,8 @@ endforeach()
 target_link_libraries(expression_fuzzer PRIVATE tidemill_expr)
 target_link_libraries(event_fuzzer PRIVATE tidemill_events)
 target_link_libraries(message_fuzzer PRIVATE tidemill_features)
-# Linking its part would build nearly everything once more.
+# Linking their parts would build nearly everything once more.
+target_sources(holdings_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/cluster/holdings.cc)
 target_sources(request_fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/src/serve/request_reader.cc)
 if(TIDEMILL_SANITIZE)
   target_compile_options(request_fuzzer PRIVATE

@@ -237,10 +237,12 @@ def spark(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
+        # For the tests' modules.
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent), os.pathsep)
         from pyspark.sql import SparkSession
 
         settings = {
-            "spark.master": "local[2]",
+            "spark.master": "local[4]",
             "spark.ui.enabled": False,
             "spark.jars": spark_kafka_jars(),
             "spark.ui.showConsoleProgress": False,
@@ -249,6 +251,7 @@ def spark(tmp_path_factory):
             "spark.sql.parser.manageParserCaches": True,
             "spark.sql.parser.parserDfaCacheFlushRatio": 20,
             "spark.sql.shuffle.partitions": 2,
+            "spark.default.parallelism": 2,
             "spark.sql.session.timeZone": "America/New_York",
             "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
         }

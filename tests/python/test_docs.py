@@ -8,8 +8,9 @@ import pytest
 import tidemill as tm
 from clicks import make_clicks
 
-WITH_PYTORCH = [
-    pytest.param(f"docs/{name}.md", marks=pytest.mark.slow) for name in ("networks", "operators")
+SLOW = [
+    pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
+    for name in ("networks", "operators", "spark")
 ]
 
 
@@ -27,7 +28,7 @@ WITH_PYTORCH = [
         "docs/windows.md",
         "docs/streams.md",
         "docs/online.md",
-        *WITH_PYTORCH,
+        *SLOW,
     ],
 )
 def test_the_examples_run(page, root, clicks):

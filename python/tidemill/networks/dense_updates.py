@@ -47,6 +47,7 @@ class _Mirror:
     """A float32 copy in host memory of a parameter that the engine cannot reach."""
 
     def __init__(self, parameter: torch.Tensor) -> None:
+        self.parameter = parameter
         self.weights = host_buffer(parameter.shape, parameter).copy_(parameter)
         self.gradient = host_buffer(parameter.shape, parameter)
 
@@ -71,10 +72,25 @@ class DenseUpdates:
                     f"so it cannot go on with {updater.rule}"
                 )
 
+    def _mirror(self, name: str, parameter: torch.Tensor) -> _Mirror | None:
+        if name not in self._mirrors and not is_engine_ready(parameter):
+            self._mirrors[name] = _Mirror(parameter.detach())
+        return self._mirrors.get(name)
+
+    def weights(self) -> list[Any]:
+        """NumPy views, which may be changed if weights_changed() follows."""
+        return [
+            (mirror.weights if (mirror := self._mirror(name, tensor)) else tensor.detach()).numpy()
+            for name, tensor, _ in self._parameters
+        ]
+
+    def weights_changed(self) -> None:
+        for mirror in self._mirrors.values():
+            mirror.parameter.copy_(mirror.weights, non_blocking=True)
+
     def step(self) -> None:
         """Applies and clears the gradients."""
         updates: list[tuple[native.Updater, Any, Any, Any]] = []
-        mirrored = []
         for name, parameter, updater in self._parameters:
             if (gradient := parameter.grad) is None:
                 continue
@@ -82,9 +98,7 @@ class DenseUpdates:
             weights = parameter.detach()
             if gradient.is_sparse:
                 gradient = gradient.to_dense()
-            if not is_engine_ready(weights):
-                mirror = self._mirrors.get(name) or self._mirrors.setdefault(name, _Mirror(weights))
-                mirrored.append((weights, mirror.weights))
+            if mirror := self._mirror(name, weights):
                 weights = mirror.weights
                 gradient = mirror.gradient.copy_(gradient, non_blocking=True)
             if name not in self._states:
@@ -92,8 +106,7 @@ class DenseUpdates:
                 self._states[name] = UpdaterState(updater.rule, weights.new_zeros(shape))
             planes = self._states[name].planes
             updates.append((updater, weights.numpy(), host_floats(gradient), planes.numpy()))
-        for device in {weights.device for weights, _ in mirrored if weights.is_cuda}:
+        for device in {m.parameter.device for m in self._mirrors.values() if m.parameter.is_cuda}:
             torch.cuda.synchronize(device)
         native.update_dense(updates)
-        for weights, updated in mirrored:
-            weights.copy_(updated, non_blocking=True)
+        self.weights_changed()

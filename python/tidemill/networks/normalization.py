@@ -3,10 +3,14 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from tidemill._engine import Error, native
 from tidemill.networks.eager import not_compiled
 from tidemill.networks.transfers import host_floats, is_engine_ready
+
+# Past this, one batch would make them noisy.
+_FASTEST_MOMENTUM = 0.3
 
 
 class _Fused(torch.autograd.Function):
@@ -92,3 +96,11 @@ class Normalization(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
+
+
+def keep_pace(module: torch.nn.Module, workers: int) -> None:
+    """A worker's running statistics must follow weights that all workers move."""
+    for layer in module.modules():
+        if isinstance(layer, Normalization | _BatchNorm) and layer.momentum is not None:
+            pace = min(1 - (1 - layer.momentum) ** workers, _FASTEST_MOMENTUM)
+            layer.momentum = max(layer.momentum, pace)

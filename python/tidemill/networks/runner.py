@@ -93,7 +93,7 @@ class Runner:
         embeddings = embeddings_of(self._module)
         for name, operator in embeddings.items():
             if not operator.anchor.requires_grad:
-                if operator.key_count == 0:
+                if operator.key_count == 0 and not operator.engine.hollow:
                     raise Error(f"the embedding {name!r} is frozen, but has no keys")
                 continue
             operator.run_updater = operator.own_updater(batch_size) or training.updater
@@ -152,6 +152,12 @@ class Runner:
             loss.backward()
             self._dense.step()
         return float(value)
+
+    def weights(self) -> list[Any]:
+        return self._dense.weights()
+
+    def weights_changed(self) -> None:
+        self._dense.weights_changed()
 
     def tensors(self) -> list[native.DenseTensor]:
         return stored_tensors.store(self._module, self._states)

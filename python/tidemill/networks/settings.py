@@ -11,6 +11,7 @@ from tidemill.networks.ready import ReadyModule
 from tidemill.networks.runner import LossFunction
 from tidemill.networks.updaters import AdamTensorUpdater, TensorUpdater, checked_updater
 from tidemill.training.options import SchemaLines
+from tidemill.training.stages import SessionDefault, register_stages
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -20,7 +21,7 @@ class Settings:
     module: torch.nn.Module
     updater: TensorUpdater | None = None
     loss_function: LossFunction | None = None
-    batch_size: int = 100
+    batch_size: int = SessionDefault(100)
     training_epoches: int = 1
     shuffle_training_dataset: bool = False
     seed: int = 0
@@ -53,8 +54,8 @@ class Settings:
     quiet: bool = False
 
     # For Spark. A run on one machine only hands them on.
-    worker_count: int = 1
-    server_count: int = 1
+    worker_count: int = SessionDefault(1)
+    server_count: int = SessionDefault(1)
 
     model_export_path: Path | None = None
     model_version: str | None = None
@@ -71,6 +72,7 @@ class Settings:
             self.updater = self.module.dense_updater if ready else AdamTensorUpdater(1e-5)  # type: ignore[assignment]
         if self.output_label_column_name == self.output_prediction_column_name:
             raise Error("the output's label and prediction columns need different names")
+        register_stages()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not (name.startswith("_") or name == "module" or hasattr(type(self), name)):

@@ -3,7 +3,7 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from tidemill._engine import Error, native
-from tidemill.data import Data, Path, path_text, to_dataset
+from tidemill.data import Data, Path, path_text
 from tidemill.networks.batch import names_for, operators_of
 from tidemill.networks.cast import Cast
 from tidemill.networks.ownership import hold, network_of
@@ -13,7 +13,6 @@ from tidemill.serving import registry
 from tidemill.training.maker import Maker
 from tidemill.training.model import Model
 from tidemill.training.options import filled
-from tidemill.training.scored_tables import is_in_memory, with_scores
 
 
 class PyTorchModel(Settings, Model):
@@ -45,20 +44,6 @@ class PyTorchModel(Settings, Model):
             )
             network.assume_layout(options)
         return network
-
-    def transform(self, dataset: Data) -> Any:
-        """The rows with a column of probabilities, and with their labels as 0.0 or 1.0 if any.
-
-        pandas and Polars give their own kind of table, and all other data a `pyarrow.Table`.
-        """
-        if hasattr(dataset, "collect"):
-            dataset = dataset.collect()
-        engine = self._engine
-        options = filled(native.DataOptions(), threads=self.threads)
-        with_rows = not is_in_memory(dataset)
-        batches = engine.transform(to_dataset(dataset), options, with_rows, self.quiet)
-        names = self.output_label_column_name, self.output_prediction_column_name
-        return with_scores(dataset, batches, engine.label, *names)
 
     def export(self, path: Path, *, sample: Data | None = None, **settings: Any) -> dict[str, Any]:
         for name, cast in operators_of(self.module).items():

@@ -22,7 +22,7 @@ class Maker(contextlib.ExitStack):
     def __init__(self, module: torch.nn.Module | None = None) -> None:
         super().__init__()
         self._given = module
-        self._training: Training | None = None
+        self.training: Training | None = None
         #: All that the job has used. Their networks work only while they live.
         self.modules = [] if module is None else [module]
 
@@ -79,14 +79,14 @@ class Maker(contextlib.ExitStack):
 
         loss = torch.nn.functional.binary_cross_entropy if loss_function is None else loss_function
         move_to(self.modules[-1], device)
-        self._training = Training(updater, loss, self)
+        self.training = Training(updater, loss, self)
         self._network(self.modules[-1])
 
     def _network(self, module: torch.nn.Module) -> native.Network:
         from tidemill.networks import ownership
 
-        if self._training is not None:
+        if self.training is not None:
             runner = ownership.runner_of(module)
-            runner.training = self._training
+            runner.training = self.training
             self.callback(runner.finish)
         return ownership.network_of(module)

@@ -2,13 +2,15 @@ from __future__ import annotations
 
 import json
 import tempfile
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 from tidemill._engine import Error, native
 from tidemill.data import Data, Path, path_text, to_dataset
 from tidemill.serving import registry
 from tidemill.training.maker import Maker
 from tidemill.training.options import SchemaLines, filled, schema_text
+from tidemill.training.scored_tables import scored
+from tidemill.training.stages import Transforms, is_spark_frame
 
 if TYPE_CHECKING:
     import numpy as np
@@ -16,11 +18,28 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class Model:
+class Stored(NamedTuple):
+    """A model that Spark's executors read from its folder."""
+
+    url: str
+    generation: str
+    bytes: int
+    is_export: bool
+
+    def current_url(self) -> str:
+        if native.stored_generation(self.url)[0] != self.generation:
+            raise Error("another run has replaced this model in its folder; load it again")
+        return self.url
+
+
+class Model(Transforms):
     """A model or an export, from `train` or `load`. Several threads may score with it at once."""
 
     #: What `tidemill train --json` prints. None for a model that was loaded.
     report: dict[str, Any] | None = None
+    output_label_column_name = "label"
+    output_prediction_column_name = "rawPrediction"
+    _stored: Stored | None = None
 
     def __init__(self, engine: native.Model, report: dict[str, Any] | None = None) -> None:
         self._engine = engine
@@ -47,6 +66,19 @@ class Model:
             threads=threads,
         )
         return self._engine.predict(to_dataset(data), options, quiet)
+
+    def transform(self, dataset: Any) -> Any:
+        """The rows with a column of probabilities, and with their labels as 0.0 or 1.0 if any.
+
+        pandas, Polars and Spark give their own kind of table, and all other data a `pyarrow.Table`.
+        """
+        if is_spark_frame(dataset):
+            from tidemill.spark.scoring import transform
+
+            return transform(self, dataset)
+        names = self.output_label_column_name, self.output_prediction_column_name
+        threads, quiet = getattr(self, "threads", None), getattr(self, "quiet", False)
+        return scored(self._engine, dataset, names, threads, quiet)
 
     def evaluate(
         self,

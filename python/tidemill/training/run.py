@@ -2,11 +2,14 @@ import json
 import tempfile
 from collections.abc import Sequence
 
-from tidemill._engine import native
+from tidemill._engine import Error, native
 from tidemill.data import Data, Path, to_dataset
 from tidemill.training.maker import Maker
 from tidemill.training.model import Model, model_of
 from tidemill.training.options import Columns, SchemaLines, column_list, filled, schema_text
+from tidemill.training.stages import SessionDefault, is_spark_frame
+
+_UNSTATED = SessionDefault(1)
 
 
 def train(
@@ -46,13 +49,18 @@ def train(
     device: str | None = None,
     seed: int | None = None,
     threads: int | None = None,
+    worker_count: int = _UNSTATED,
+    server_count: int = _UNSTATED,
     quiet: bool = False,
 ) -> Model:
     """Trains a model on `data`, or continues `from_`, and saves it to `out` if given.
 
-    `data` is a path, folder, glob or URL, a list of them, or an Arrow, pandas or Polars table. The
-    options are those of `tidemill train`. The run's figures are in the result's `report`.
+    `data` is a path, folder, glob or URL, a list of them, or an Arrow, pandas or Polars table; or
+    a Spark DataFrame, which workers and servers then learn from on Spark. The options are those of
+    `tidemill train`. The run's figures are in the result's `report`.
     """
+    if isinstance(from_, Model) and from_._stored is not None:
+        from_ = from_._stored.current_url()
     if isinstance(from_, Model):
         arguments = dict(locals())
         with tempfile.TemporaryDirectory(prefix="tidemill-") as folder:
@@ -89,11 +97,26 @@ def train(
         shuffle=shuffle,
         patience=patience,
         validation_metric=validation_metric,
-        device=device,
+        device=None if is_spark_frame(data) else device,
         user_features=column_list(user_features),
         seed=seed,
         threads=threads,
     )
+    if is_spark_frame(data):
+        from tidemill.spark.training import NO_VALIDATION, fit
+
+        if validation is not None:
+            raise Error(NO_VALIDATION)
+        with Maker() as maker:
+            counts = worker_count, server_count
+            engine, stored, figures = fit(
+                data, options, maker, counts, device, test is not None, quiet
+            )
+        trained = model_of(engine, maker, figures)
+        trained._stored = stored
+        if test is not None:
+            figures["test"] = trained.evaluate(test, threads=threads, quiet=quiet)
+        return trained
     validating, testing = (
         None if rows is None else to_dataset(rows) for rows in (validation, test)
     )

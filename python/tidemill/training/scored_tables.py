@@ -3,10 +3,11 @@
 from typing import Any
 
 from tidemill._engine import Error, native
-from tidemill.data import is_instance
+from tidemill.data import is_instance, to_dataset
+from tidemill.training.options import filled
 
 
-def is_in_memory(data: object) -> bool:
+def _is_in_memory(data: object) -> bool:
     kinds = ("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table")
     return any(is_instance(data, *kind) for kind in kinds)
 
@@ -21,13 +22,32 @@ def _rows_of(batches: list[native.ScoredBatch]) -> Any:
         raise Error(f"the files do not make one table, so use predict: {error}") from None
 
 
-def with_scores(
+def refuse_name_in_use(names: list[str], score_name: str) -> None:
+    if score_name in names:
+        raise Error(
+            f"the data already has a column {score_name!r}; "
+            "choose another output_prediction_column_name"
+        )
+
+
+def scored(
+    engine: native.Model, data: Any, names: tuple[str, str], threads: int | None, quiet: bool
+) -> Any:
+    """`names` are those of the label and the score."""
+    if hasattr(data, "collect"):
+        data = data.collect()
+    options = filled(native.DataOptions(), threads=threads)
+    batches = engine.transform(to_dataset(data), options, not _is_in_memory(data), quiet)
+    return _with_scores(data, batches, engine.label, *names)
+
+
+def _with_scores(
     data: Any, batches: list[native.ScoredBatch], label: str, label_name: str, score_name: str
 ) -> Any:
     import numpy as np
     import pyarrow as pa
 
-    table = data if is_in_memory(data) else _rows_of(batches)
+    table = data if _is_in_memory(data) else _rows_of(batches)
     names = list(table.column_names if isinstance(table, pa.Table) else table.columns)
     scores = [batch.scores() for batch in batches]
     labels = [batch.labels() for batch in batches]
@@ -42,11 +62,7 @@ def with_scores(
             y if len(y) else np.full(len(p), np.nan) for y, p in zip(labels, scores, strict=True)
         ]
         added[label_name] = np.concatenate(known)
-    if score_name in names:
-        raise Error(
-            f"the data already has a column {score_name!r}; "
-            "choose another output_prediction_column_name"
-        )
+    refuse_name_in_use(names, score_name)
     added[score_name] = np.concatenate([np.empty(0), *scores])
 
     if is_instance(table, "pandas", "DataFrame"):

@@ -1,0 +1,1 @@
+tidemill_part(cluster tidemill_model found::zmq)
