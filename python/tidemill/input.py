@@ -34,29 +34,26 @@ def read_s3_csv(
     from pyspark.sql import functions
 
     positive(num_workers=num_workers)
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig", "ascii"):
+        raise Error(f"Tidemill reads UTF-8; for {encoding}, use spark.read.csv")
     files = native.Dataset.from_files([path_text(url)]).files
     first = next((batch for file in files for batch in _cells(file, delimiter, header)), None)
     if first is None:
         raise Error(f"{files[0]} has no rows")
     names = first.schema.names
-    schema = pa.schema((f"_c{at}", pa.binary()) for at in range(len(names)))
+    schema = pa.schema((f"_c{at}", pa.string()) for at in range(len(names)))
 
     def read(batches: Batches) -> Batches:
         for file in (files[number] for number in numbers_in(batches)):
             for batch in _cells(file, delimiter, header):
                 if batch.schema.names != names:
                     raise Error(f"{file} has other columns than {files[0]}")
-                yield pa.record_batch([c.cast(pa.binary()) for c in batch.columns], schema=schema)
+                yield pa.record_batch([c.cast(pa.string()) for c in batch.columns], schema=schema)
 
     frame = numbered(spark_session, len(files)).mapInArrow(
-        read, ", ".join(f"{name} binary" for name in schema.names)
+        read, ", ".join(f"{name} string" for name in schema.names)
     )
-    texts = (
-        frame[name].cast("string") if is_utf8 else functions.decode(name, encoding)
-        for name in schema.names
-    )
-    frame = frame.select(*texts).toDF(*names)
+    frame = frame.toDF(*names)
     if not shuffle:
         return frame
     # The draw comes before the exchange, whose order may differ when a task is repeated.

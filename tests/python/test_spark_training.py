@@ -192,9 +192,11 @@ def test_a_killed_process_is_a_quick_error(spark, is_server):
 
 def test_text_is_read_as_the_engine_reads_it(spark):
     Path("rows").mkdir()
-    Path("rows/a.csv").write_bytes("1\t007\t\n0\tcafé\tx\n".encode("latin-1"))
+    Path("rows/a.csv").write_text("1\t007\t\n0\tcafé\tx\n", "utf-8-sig")
     Path("rows/b.csv").write_text("".join(f"1\t{n}\ty\n" for n in range(500)))
-    options = {"delimiter": "\t", "encoding": "iso-8859-1"}
+    options = {"delimiter": "\t"}
+    with pytest.raises(tm.Error, match="reads UTF-8"):
+        tm.input.read_s3_csv(spark, "rows", encoding="latin-1")
     frame = tm.input.read_s3_csv(spark, "rows", **options)
     assert frame.dtypes == [(f"_c{at}", "string") for at in range(3)]
     rows = [row._c1 for row in frame.collect()]

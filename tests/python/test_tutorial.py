@@ -58,7 +58,7 @@ def aucs_of(cells, *calls, **environment):
 
 def test_in_local_mode(cells, on_one_machine):
     (auc,) = aucs_of(cells, {"model_out_path": f"{ROOT}demo/output/dev/model_out/"})
-    print(auc, on_one_machine[1])
+    print(f"AUC {auc}, and on one machine {on_one_machine[1][0]}")
     assert auc == pytest.approx(on_one_machine[1][0], abs=0.005)
 
 
@@ -74,7 +74,7 @@ def test_on_a_cluster_whose_second_period_has_other_servers(cells, on_one_machin
         )
     assert len([*tmp_path.glob("app-*/*")]) == 7
     module, expected = on_one_machine
-    print(aucs, expected)
+    print(f"AUC {aucs}, and on one machine {expected}")
     assert aucs == pytest.approx(expected, abs=0.005)
     assert len(tm.load(f"{ROOT}1/", module()).inspect()["runs"]) == 2
     exported = tm.load(f"{ROOT}export/").evaluate(PATHS["test_dataset_path"])
