@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import unittest.mock
 import uuid
 
 import numpy as np
@@ -41,6 +42,10 @@ def retrieval(settings: Settings) -> bool:
     def ours():
         return features.Files(on_spark.retrieve(spark, store, asked, ["users:*"]))
 
+    def shuffled():
+        with unittest.mock.patch.object(on_spark.retrieval, "_COST_OF_A_SHUFFLE", 0):
+            return ours()
+
     def in_sql(query):
         def run():
             frames = {"a": spark.read.parquet(str(asked)), "p": spark.read.parquet(past)}
@@ -61,7 +66,7 @@ def retrieval(settings: Settings) -> bool:
         AND (until IS NULL OR a.event_timestamp < until)"""
     peers = {"a running window": in_sql(running), "a join on ranges": in_sql(ranges)}
     print(f"\nRetrieval on Spark, {features.ASKED:,} rows from {features.HISTORY:,}, seconds")
-    figures = race({"Spark": ours}, peers, [*names, "click"], settings.rounds)
+    figures = race({"Spark": ours, "Spark, shuffled": shuffled}, peers, [*names, "click"], settings.rounds)
     shutil.rmtree(folder)
     return report("against Spark SQL", 2, *figures)
 

@@ -210,7 +210,6 @@ Json Retrieval::join(size_t part, const io::Dataset* data, bool is_delta, Progre
   Join join(set, stored, options_.as_known, new_answers(part));
   join.run(questions, history, progress);
   progress.clear();
-  require_a_match(set.name, join.matches.matched, join.matches.hidden);
   return {{"matched", join.matches.matched}, {"hidden", join.matches.hidden}};
 }
 

@@ -21,7 +21,7 @@ from tidemill.features import (
     list_training_set,
     read_training_set,
 )
-from tidemill.spark import consume, retrieve
+from tidemill.spark import consume, retrieval, retrieve
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +37,15 @@ def skewed(random, count):
     }, times
 
 
-def test_retrieval_gives_the_rows_of_one_machine(features, spark):
+def noting_parts(write_all, counts):
+    def noted(spark, work):
+        counts.append(len({past.part for past in work.past}))
+        return write_all(spark, work)
+
+    return noted
+
+
+def test_retrieval_gives_the_rows_of_one_machine(features, spark, monkeypatch):
     random = np.random.default_rng(1)
     keys = {"user": "int64", "item": "string"}
     features.apply(
@@ -65,12 +73,17 @@ def test_retrieval_gives_the_rows_of_one_machine(features, spark):
         rows["user"] = pa.array(rows["user"], pa.int32(), mask=random.random(count) < 0.01)
         pq.write_table(pa.table(rows), f"asked/{number}.parquet")
     wanted = ["users:v", "pairs:p", "recent:sum", "both:ratio"]
-    for options in ({"max_memory": "100MB"}, {"as_known": False, "full_feature_names": True}):
+    small, feast = {"max_memory": "100MB"}, {"as_known": False, "full_feature_names": True}
+    shuffled = []
+    monkeypatch.setattr(retrieval, "_write_all", noting_parts(retrieval._write_all, shuffled))
+    for cost, options in ((0, small), (0.6, feast), (100, small)):
+        monkeypatch.setattr(retrieval, "_COST_OF_A_SHUFFLE", cost)
         alone = features.get_historical_features("asked", wanted, **options).write()
         expected = read_training_set(alone)
         assert all(column.null_count < len(column) for column in expected.columns)
         found = read_training_set(retrieve(spark, features, "asked", wanted, **options))
         assert found.equals(expected, check_metadata=True)
+    assert shuffled == [3, 2, 0]
 
 
 def test_retrieval_takes_a_dataframe_and_names_a_fault(features, spark):

@@ -274,6 +274,7 @@ class FeatureStore:
             start = times[0] - reach if times and reach else None
             past = times and history(stored, source, columns, start, times[1])
             counts = json.loads(rows.join(part, past, not isinstance(source, str), self.quiet))
+            native.require_a_match(stored.name, counts["matched"], counts["hidden"])
             report[stored.name] = counts
             if hidden := counts["hidden"]:
                 self._note(

@@ -1,4 +1,7 @@
-"""Point-in-time retrieval in three stages: deal by key, join, and write in the rows' order."""
+"""Point-in-time retrieval in three stages: deal by key, join, and write in the rows' order.
+
+A set that costs less to read in every task than to shuffle is joined in the last stage instead.
+"""
 
 import contextlib
 import dataclasses
@@ -7,7 +10,7 @@ import itertools
 import json
 import operator
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +31,9 @@ _NOTE = -1
 _TASKS_FOR_A_CORE = 4
 _ROWS_FOR_A_JOIN = 5_000_000
 _STORED_BYTES_FOR_A_JOIN = 256 << 20
+_STORED_BYTES_OF_A_QUESTION = 16
+# As measured: a join through Spark's shuffle, over the same join within one process.
+_COST_OF_A_SHUFFLE = 4
 
 
 def _shares(files: Sequence[str], most: int) -> list[list[str]]:
@@ -58,6 +64,8 @@ class _Work:
     folder: str
     format: str
     past: Sequence[_Past] = ()
+    #: The parts that are not shuffled, each with all of its history if it has any.
+    unshuffled: Mapping[int, _Past | None] = dataclasses.field(default_factory=dict)
     key_shares: int = 1
 
     def plan(self) -> native.Plan:
@@ -70,6 +78,12 @@ class _Work:
             files, pa.schema([]), self.plan(), native.RetrievalOptions(*options), True
         )
 
+    def _history(self, past: _Past) -> Any:
+        if past.files:
+            return native.Dataset.from_files(past.files)
+        stored, columns = next(each[1:3] for each in self.plan().stored_parts() if each[0] == past.part)
+        return history(stored, Delta.open(past.url) or past.url, columns)
+
     def survey(self, batches: Batches) -> Iterator[Any]:
         for share in numbers_in(batches):
             rows = self._rows(share)
@@ -79,7 +93,7 @@ class _Work:
     def deal(self, batches: Batches) -> Batches:
         """The tasks of the entity rows come first, and then those of the history."""
         plan, shares = self.plan(), self.key_shares
-        parts = {part: (stored, columns) for part, stored, columns, _ in plan.stored_parts()}
+        parts = [part for part, *_ in plan.stored_parts() if part not in self.unshuffled]
         for task in numbers_in(batches):
             if task < len(self.entities):
                 rows = self._rows(task)
@@ -88,11 +102,7 @@ class _Work:
                     yield from sent_by(ask, part, task)
                 continue
             past = self.past[task - len(self.entities)]
-            stored, columns = parts[past.part]
-            if past.files:
-                data: Any = native.Dataset.from_files(past.files)
-            else:
-                data = history(stored, Delta.open(past.url) or past.url, columns)
+            data = self._history(past)
             tell = functools.partial(
                 native.send_history, plan, past.part, data, past.is_delta, shares
             )
@@ -124,6 +134,10 @@ class _Work:
                     yield from map(json.loads, filter(None, contents))
                 else:
                     native.take_answers(rows, part, functools.partial(next, contents, b""))
+            for part, past in self.unshuffled.items():
+                data, is_delta = past and self._history(past), bool(past and past.is_delta)
+                counts = json.loads(rows.join(part, data, is_delta, True))
+                yield part, counts["matched"], counts["hidden"]
             native.write_files(rows, self.folder, f"{share:06}-", self.format)
 
 
@@ -147,19 +161,41 @@ def _planned(spark: Any, store: FeatureStore, work: _Work) -> _Work:
     cores = spark.sparkContext.defaultParallelism
     work, rows, times = _surveyed(spark, work)
     past, joins = [], rows // _ROWS_FOR_A_JOIN
+    unshuffled: dict[int, _Past | None] = {}
     for part, stored, columns, reach in work.plan().stored_parts():
         store._drain(stored)
         source = store._offline.source_of(stored)
         data = times and history(
             stored, source, columns, times[0] - reach if reach else None, times[1]
         )
-        if data:
-            is_delta = isinstance(source, Delta)
-            url, size = (source.url, source.bytes) if isinstance(source, Delta) else (source, 0)
-            shares = _shares(data.files, _TASKS_FOR_A_CORE * cores) if data.files else [[]]
-            past += [_Past(part, is_delta, files, url) for files in shares]
-            joins = max(joins, size // _STORED_BYTES_FOR_A_JOIN)
-    return dataclasses.replace(work, past=past, key_shares=max(joins, 2 * cores))
+        if not data:
+            unshuffled[part] = None
+            continue
+        is_delta = isinstance(source, Delta)
+        url, size = (source.url, source.bytes) if isinstance(source, Delta) else (source, 0)
+        # While one task reads it all, the other cores wait or do the same.
+        readers = max(len(work.entities), cores)
+        questions = rows * _STORED_BYTES_OF_A_QUESTION / size if size else 0
+        if readers <= _COST_OF_A_SHUFFLE * (1 + questions):
+            unshuffled[part] = _Past(part, is_delta, data.files, url)
+            continue
+        shares = _shares(data.files, _TASKS_FOR_A_CORE * cores) if data.files else [[]]
+        past += [_Past(part, is_delta, files, url) for files in shares]
+        joins = max(joins, size // _STORED_BYTES_FOR_A_JOIN)
+    return dataclasses.replace(
+        work, past=past, unshuffled=unshuffled, key_shares=max(joins, 2 * cores)
+    )
+
+
+def _write_all(spark: Any, work: _Work) -> list[Any]:
+    """Gives the counts of matches, each after the number of its part."""
+    shares = len(work.entities)
+    if not work.past:
+        return reports_of(numbered(spark, shares), lambda rows: work.write(work.call_up(rows)))
+    dealt = numbered(spark, shares + len(work.past)).mapInArrow(work.deal, COLUMNS)
+    answers = delivered(dealt, work.key_shares).mapInArrow(work.join, COLUMNS)
+    calls = spark.range(0, shares, 1, 1).mapInArrow(work.call_up, COLUMNS)
+    return reports_of(delivered(answers.union(calls), shares), work.write)
 
 
 def retrieve(
@@ -189,11 +225,7 @@ def retrieve(
     with _files_of(entities, f"{staging}-entities") as files:
         most = _TASKS_FOR_A_CORE * spark.sparkContext.defaultParallelism
         work = _Work(sets, names, full_feature_names, options, _shares(files, most), path, format)
-        work = _planned(spark, store, work)
-        dealt = numbered(spark, len(work.entities) + len(work.past)).mapInArrow(work.deal, COLUMNS)
-        answers = delivered(dealt, work.key_shares).mapInArrow(work.join, COLUMNS)
-        calls = spark.range(0, len(work.entities), 1, 1).mapInArrow(work.call_up, COLUMNS)
-        counts = reports_of(delivered(answers.union(calls), len(work.entities)), work.write)
+        counts = _write_all(spark, _planned(spark, store, work))
     for part, stored, _, _ in work.plan().stored_parts():
         matched, hidden = (sum(each[at] for each in counts if each[0] == part) for at in (1, 2))
         native.require_a_match(stored.name, matched, hidden)
