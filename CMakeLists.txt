@@ -36,6 +36,8 @@ endforeach()
 if(SKBUILD OR TIDEMILL_FRONTS)
   add_subdirectory(src/cli)
   add_subdirectory(src/bindings)
+  # For `tidemill init`.
+  install(DIRECTORY examples/ DESTINATION tidemill/examples PATTERN __pycache__ EXCLUDE)
 endif()
 
 enable_testing()

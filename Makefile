@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 5
 
 BIN := .venv/bin
-SOURCES := $(shell find CMakeLists.txt cmake src python -name __pycache__ -prune -o -print)
+SOURCES := $(shell find CMakeLists.txt cmake src python examples -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find src tests -name '*.cc' -o -name '*.h')
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 
@@ -14,21 +14,28 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: setup demo check test unit sanitize fuzz lint format bench wheel clean
+.PHONY: setup demo check test test-long unit sanitize fuzz lint format bench wheel clean
 .NOTPARALLEL:
 .SECONDARY:
 
 setup: .venv/tidemill.stamp
 
 demo: setup .venv/demo.stamp
-	$(BIN)/python examples/movielens.py build/demo
+	rm -rf build/demo
+	$(BIN)/tidemill init build/demo
+	$(BIN)/python build/demo/demo.py
 
 check: unit .venv/test.stamp
-	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not slow"
+	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not slow and not long"
 
 test: unit sanitize fuzz wheel .venv/test.stamp .venv/demo.stamp
 	scripts/install-services.sh
-	$(BIN)/pytest -n $(JOBS) --dist loadfile
+	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not long"
+
+# Those that wait for a real scheduler, or start a cluster.
+test-long: setup .venv/tools.stamp .venv/test.stamp .venv/demo.stamp build/airflow/stamp
+	scripts/install-services.sh
+	$(BIN)/pytest -m long
 
 unit: setup build/tests/build.ninja
 	cmake --build build/tests
@@ -123,4 +130,10 @@ build/feast/stamp: .venv/pyvenv.cfg
 	@echo "Installing Feast, which pins many packages, into build/feast"
 	$(PYTHON) -m venv build/feast
 	$(BIN)/pip --python build/feast install --quiet --group feast
+	touch $@
+
+build/airflow/stamp: .venv/pyvenv.cfg
+	@echo "Installing Airflow, which pins many packages, into build/airflow"
+	$(PYTHON) -m venv build/airflow
+	$(BIN)/pip --python build/airflow install --quiet --group airflow
 	touch $@

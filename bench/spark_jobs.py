@@ -66,7 +66,9 @@ def retrieval(settings: Settings) -> bool:
         AND (until IS NULL OR a.event_timestamp < until)"""
     peers = {"a running window": in_sql(running), "a join on ranges": in_sql(ranges)}
     print(f"\nRetrieval on Spark, {features.ASKED:,} rows from {features.HISTORY:,}, seconds")
-    figures = race({"Spark": ours, "Spark, shuffled": shuffled}, peers, [*names, "click"], settings.rounds)
+    figures = race(
+        {"Spark": ours, "Spark, shuffled": shuffled}, peers, [*names, "click"], settings.rounds
+    )
     shutil.rmtree(folder)
     return report("against Spark SQL", 2, *figures)
 

@@ -6,6 +6,7 @@ Names are imported when first used, so the command's launcher and ``import tidem
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tidemill import events as events
+    from tidemill import experiment as experiment
     from tidemill import features as features
     from tidemill import input as input
     from tidemill import nn as nn
@@ -186,7 +187,7 @@ def __getattr__(name: str) -> object:
 
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version(__name__)
-    if name in ("nn", "events", "features", "pipeline", "spark", "input"):
+    if name in ("nn", "events", "features", "pipeline", "experiment", "spark", "input"):
         return importlib.import_module(f"{__name__}.{name}")
     for home, names in _HOMES.items():
         if name in names:
@@ -201,7 +202,7 @@ def __dir__() -> list[str]:
     needs = {"networks": "torch", "sql": "sqlalchemy", "spark": "pyspark"}
     packages = {
         "networks": ("nn",),
-        "events": ("events", "features", "pipeline"),
+        "events": ("events", "features", "pipeline", "experiment"),
         "spark": ("spark", "input"),
     }
     usable = [

@@ -99,7 +99,7 @@ nb::object to_python(const Cell& cell, ValueType type) {
   if (type.is_list) {
     nb::list items;
     for (const Cell& each : cell.items) items.append(to_python(each, {type.item}));
-    return std::move(items);
+    return items;
   }
   if (type.item == Item::kBytes) return nb::bytes(cell.text.data(), cell.text.size());
   if (type.item == Item::kString) return nb::str(cell.text.data(), cell.text.size());

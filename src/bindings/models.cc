@@ -119,6 +119,13 @@ void bind_models(nb::module_& module) {
       .def("save", &save);
   module.def("train", &train, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg(),
              nb::arg(), WithoutGil());
+  module.def(
+      "inspect_checkpoint",
+      [](const std::string& path) {
+        return model::to_text(model::inspection_report(
+            *model::load_checkpoint(io::Location(path), 0, nullptr, sparse::Shard::none())));
+      },
+      WithoutGil());
   module.def("load", &load, WithoutGil());
 }
 

@@ -1,3 +1,5 @@
+#include <nanobind/stl/map.h>
+
 #include "bindings/bindings.h"
 #include "model/evaluate.h"
 #include "model/train_options.h"
@@ -29,6 +31,7 @@ void bind_options(nb::module_& module) {
   nb::class_<TrainOptions, DataOptions>(module, "TrainOptions")
       .def(nb::init<>())
       .def_rw("from_", &TrainOptions::from)
+      .def_rw("schedule", &TrainOptions::schedule)
       .def_rw("out", &TrainOptions::out)
       .def_rw("label", &TrainOptions::label)
       .def_rw("label_index", &TrainOptions::label_index)

@@ -19,7 +19,7 @@ struct PythonCommand {
   const char* help;
 };
 
-constexpr std::array<PythonCommand, 4> kPythonCommands = {{
+constexpr std::array<PythonCommand, 7> kPythonCommands = {{
     {"features", "tidemill.features.command",
      "Declare and ingest features, and make training sets"},
     {"jobs", "tidemill.jobs.command",
@@ -27,6 +27,10 @@ constexpr std::array<PythonCommand, 4> kPythonCommands = {{
     {"run", "tidemill.pipeline.run_command", "Run what has changed in a pipeline"},
     {"connections", "tidemill.pipeline.connections_command",
      "List and test a pipeline's connections"},
+    {"experiments", "tidemill.experiment.command",
+     "Retrain period by period, and list the periods"},
+    {"report", "tidemill.report.command", "Write a page about a model or an experiment"},
+    {"init", "tidemill.starter", "Start a project from the example"},
 }};
 
 int run(std::vector<std::string> arguments, model::NetworkMaker& maker) {

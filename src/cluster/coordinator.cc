@@ -35,6 +35,7 @@ void add_run(const Run& more, Run& all) {
   }
   all.first_stamp = std::max(all.first_stamp, more.first_stamp);
   add_quality(more.progressive, all.progressive);
+  all.bands.insert(all.bands.end(), more.bands.begin(), more.bands.end());
   all.coverage.resize(std::max(all.coverage.size(), more.coverage.size()));
   for (size_t f = 0; f < more.coverage.size(); ++f) all.coverage[f] += more.coverage[f];
 }
@@ -94,6 +95,7 @@ Json Coordinator::finish(const std::vector<Json>& workers, const std::vector<Jso
   const size_t features = model->features().size();
   for (const Json& worker : workers) add_run(model::restored_run(worker["run"], features), run);
   if (run.rows == 0) fail("{} has no rows", run.data);
+  run.bands = model::coarse_bands(std::move(run.bands));
   std::vector<Json> shards;
   for (const Json& server : servers) {
     add_run(model::restored_run(server["run"], features), run);

@@ -79,7 +79,7 @@ Json Keeper::train(Server& server) {
   uint64_t& max_bytes = model_->retention.limits.max_bytes;
   max_bytes = (max_bytes + shard_.count - 1) / shard_.count;
   const uint32_t first_stamp = model::start_retention(*model_);
-  const uint64_t keys_before = model_->size().keys;
+  const model::KeyCounts keys_before = model::count_keys(*model_);
   const Traffic traffic = serve(server);
   model_->runs.push_back(
       {.first_stamp = first_stamp, .keys_evicted = model::evicted_keys(*model_)});

@@ -41,8 +41,9 @@ std::vector<Route> routes_of(const KeyBatch& keys, uint32_t servers) {
     }
     for (Route& route : routes) {
       const auto end = static_cast<uint32_t>(route.places.size());
-      if (end > (route.groups.empty() ? 0 : route.groups.back().end))
+      if (end > (route.groups.empty() ? 0 : route.groups.back().end)) {
         route.groups.push_back({f, end});
+      }
     }
   }
   return routes;

@@ -61,8 +61,9 @@ Run& Jobs::run_of(const Json& request) {
 }
 
 Json Jobs::create(const Json& request) {
-  if (jobs_.size() >= kMostJobs)
+  if (jobs_.size() >= kMostJobs) {
     throw ApiError("there are too many jobs", "RESOURCE_LIMIT_EXCEEDED");
+  }
   Json settings = checked(request);
   const int64_t id = ++site_.last_id;
   jobs_[id] = {{"job_id", id}, {"created_time", time_now()}, {"settings", std::move(settings)}};
@@ -88,8 +89,9 @@ Json Jobs::reset(const Json& request) {
 Json Jobs::update(const Json& request) {
   Json settings = job_of(request)["settings"];
   settings.update(request.value("new_settings", Json::object()));
-  for (const std::string field : request.value("fields_to_remove", Json::array()))
+  for (const std::string field : request.value("fields_to_remove", Json::array())) {
     settings.erase(field);
+  }
   job_of(request)["settings"] = checked(std::move(settings));
   return Json::object();
 }

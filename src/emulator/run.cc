@@ -95,8 +95,9 @@ void Run::end(const std::string& result, const std::string& message) {
 
 void Run::remove_files(const Site& site) const {
   std::error_code ignored;
-  for (const Attempt& each : attempts_)
+  for (const Attempt& each : attempts_) {
     std::filesystem::remove_all(site.folder_of(each.id), ignored);
+  }
 }
 
 Json Run::described(const Outcome& outcome) const {

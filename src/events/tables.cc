@@ -68,8 +68,9 @@ class Columns {
       return;
     }
     std::vector<std::string> keys(chosen->num_fields());
-    for (int i = 0; i < chosen->num_fields(); ++i)
+    for (int i = 0; i < chosen->num_fields(); ++i) {
       io::append_quoted(keys[i], chosen->field(i)->name());
+    }
     std::string lines;
     std::vector<std::string_view> values;
     for (size_t row = 0; row < rows_; ++row) {

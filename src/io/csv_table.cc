@@ -43,8 +43,9 @@ class CsvTable final : public TableFormat {
     }
     if (open.empty()) return;
     std::vector<size_t> decoded_before = {0};
-    for (const std::string& name : names)
+    for (const std::string& name : names) {
       decoded_before.push_back(decoded_before.back() + open.count(name));
+    }
     std::vector<size_t> among_open(places.size(), SIZE_MAX);
     for (size_t c = 0; c < columns_.size(); ++c) {
       if (columns_[c].is_open()) among_open[c] = decoded_before[places[c]];
@@ -99,8 +100,9 @@ class CsvTable final : public TableFormat {
   std::function<void()> guess(const Batch& batch, const std::vector<size_t>& places) {
     std::vector<TypeGuess> guesses(columns_.size());
     for (size_t c = 0; c < columns_.size(); ++c) {
-      if (columns_[c].type.type || std::cmp_greater_equal(places[c], batch.rows->num_columns()))
+      if (columns_[c].type.type || std::cmp_greater_equal(places[c], batch.rows->num_columns())) {
         continue;
+      }
       guesses[c].see(*batch.rows->column(places[c]), batch.origin->decimal_commas);
     }
     return [this, guesses = std::move(guesses)] {

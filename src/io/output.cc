@@ -60,7 +60,7 @@ class SwappedOutput final : public Output {
       : location_(location),
         partial_(location.parent().child(
             fmt::format(".{}{}.partial", random_suffix(), random_suffix()))),
-        output_(std::in_place, partial_) {}
+        output_(std::make_unique<ObjectOutput>(partial_)) {}
   ~SwappedOutput() override {
     output_.reset();
     std::ignore = partial_.file_system().DeleteFile(partial_.path());
@@ -78,7 +78,7 @@ class SwappedOutput final : public Output {
  private:
   Location location_;
   Location partial_;
-  std::optional<ObjectOutput> output_;
+  std::unique_ptr<ObjectOutput> output_;
 };
 
 }  // namespace

@@ -157,8 +157,9 @@ TableDigest::~TableDigest() = default;
 
 void TableDigest::add(const arrow::RecordBatch& rows) {
   rows_ += rows.num_rows();
-  for (int c = 0; c < rows.num_columns() && rows.num_rows() > 0; ++c)
+  for (int c = 0; c < rows.num_columns() && rows.num_rows() > 0; ++c) {
     columns_[c].add(rows.column(c));
+  }
 }
 
 std::string TableDigest::text() const {

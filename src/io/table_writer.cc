@@ -198,8 +198,9 @@ int64_t write_table(arrow::RecordBatchReader& rows, const Location& location,
                     const std::function<void(const arrow::RecordBatch&)>& each) {
   if (location.is_local() && options.format != Format::kArrow) {
     for (const Location::Entry& entry : location.parent().list()) {
-      if (AtomicFile::is_leftover(entry.name, location.base_name()))
+      if (AtomicFile::is_leftover(entry.name, location.base_name())) {
         location.parent().child(entry.name).remove();
+      }
     }
   }
   const auto writer = TableWriter::open_as(location, rows.schema(), options);

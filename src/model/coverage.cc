@@ -18,6 +18,8 @@ void FeatureCoverage::operator+=(const FeatureCoverage& more) {
   unseen_values += more.unseen_values;
   fractions += more.fractions;
   capped_rows += more.capped_rows;
+  keys_added += more.keys_added;
+  keys_expired += more.keys_expired;
 }
 
 void add_coverage(const sparse::KeyBatch& keys, const sparse::RowBatch& found, uint64_t rows,

@@ -15,6 +15,9 @@ struct FeatureCoverage {
   uint64_t unseen_values = 0;
   // Rows whose cross was cut at sparse::kMaxCrossKeys.
   uint64_t capped_rows = 0;
+  // Of a run. Those that were added count less those that were evicted.
+  uint64_t keys_added = 0;
+  uint64_t keys_expired = 0;
   // Values with fractions that were not bucketed. Not stored.
   uint64_t fractions = 0;
 

@@ -61,7 +61,10 @@ Json describe(const Model& model, const ExportOptions& options, StoredFiles& fil
     describe_learner(dynamic_cast<const LearnerModel&>(model), bits, files, json);
   }
   History history = model;
-  for (size_t run = 0; run + 1 < history.runs.size(); ++run) history.runs[run].coverage.clear();
+  for (size_t run = 0; run + 1 < history.runs.size(); ++run) {
+    history.runs[run].coverage.clear();
+    history.runs[run].bands.clear();
+  }
   json.update(history_to_json(history));
   return json;
 }

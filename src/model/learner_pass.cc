@@ -82,15 +82,18 @@ class LearnerPass {
   }
 
   void show(Progress& progress, std::optional<double> fraction) {
-    progress.update(rows_, fraction, quality().to_string());
+    progress.update(rows_, fraction, metrics().quality().to_string());
   }
 
   void finish(Progress& progress) {
     if (first_epoch_) note_new_columns(progress);
-    const Quality seen = quality();
+    const Metrics all = metrics();
+    const Quality seen = all.quality();
     run_.rows += rows_;
     model_.leveller.positives += seen.positives;
-    if (first_epoch_) run_.progressive = seen;
+    if (!first_epoch_) return;
+    run_.progressive = seen;
+    run_.bands = all.bands();
   }
 
  private:
@@ -151,13 +154,13 @@ class LearnerPass {
                   list_names(std::vector(columns_met_.begin(), columns_met_.end())));
   }
 
-  Quality quality() {
+  Metrics metrics() {
     Metrics all;
     for (Workspace& w : workspaces_) {
       const std::scoped_lock lock(w.metrics_mutex);
       all.merge(w.metrics);
     }
-    return all.quality();
+    return all;
   }
 
   double kept_share() const { return run_.negative_rate * run_.sampled_at; }

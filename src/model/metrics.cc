@@ -132,6 +132,44 @@ Quality Metrics::quality() const {
   return quality;
 }
 
+std::vector<Band> Metrics::bands() const {
+  std::vector<Band> fine;
+  const auto add = [&](double negative, double positive, float logit) {
+    const double weight = negative + positive;
+    if (weight > 0) fine.push_back({weight, positive, weight * sigmoid(logit)});
+  };
+  std::vector<Scored> rows = exact_;
+  for_each_tie(rows, [&](std::span<const Scored> tied) {
+    Weights sum;
+    for (const Scored& row : tied) (row.label > 0 ? sum.positive : sum.negative) += row.weight;
+    add(sum.negative, sum.positive, tied.front().logit);
+  });
+  for (size_t i = 0; i < bins_.size(); ++i) {
+    add(bins_[i].negative, bins_[i].positive,
+        kLargestLogit - (static_cast<float>(i) + 0.5F) / kBinsPerLogit);
+  }
+  return coarse_bands(std::move(fine));
+}
+
+std::vector<Band> coarse_bands(std::vector<Band> bands) {
+  constexpr double kBands = 20;
+  std::ranges::stable_sort(bands, std::greater(),
+                           [](const Band& band) { return band.predicted / band.weight; });
+  double total = 0;
+  for (const Band& band : bands) total += band.weight;
+  std::vector<Band> joined;
+  double before = 0;
+  int last = -1;
+  for (const Band& band : bands) {
+    const auto place = static_cast<int>((before + band.weight / 2) / total * kBands);
+    if (std::exchange(last, place) != place) joined.emplace_back();
+    Band& sum = joined.back();
+    sum = {sum.weight + band.weight, sum.positive + band.positive, sum.predicted + band.predicted};
+    before += band.weight;
+  }
+  return joined;
+}
+
 std::optional<double> exact_auc(std::span<Scored> rows) {
   AucSum sum;
   for_each_tie(rows, [&](std::span<const Scored> tied) {

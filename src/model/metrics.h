@@ -31,6 +31,16 @@ struct Quality {
   std::string to_string() const;
 };
 
+// Rows with neighbouring scores, as sums over them. Bands draw the ROC and calibration curves.
+struct Band {
+  double weight = 0;
+  double positive = 0;
+  double predicted = 0;
+};
+
+// Joins them into about twenty of equal weight, from the highest scores down.
+std::vector<Band> coarse_bands(std::vector<Band> bands);
+
 // Weighted metrics in bounded memory. The AUC is exact for up to kExactRows rows. Past that, logits
 // within 1/1024 of each other count as tied. Not thread-safe.
 class Metrics {
@@ -42,6 +52,7 @@ class Metrics {
   void add_probability(float probability, float label, float weight);
   void merge(const Metrics& other);
   Quality quality() const;
+  std::vector<Band> bands() const;
 
  private:
   struct Weights {

@@ -24,8 +24,9 @@ struct Model : Predictor {
   virtual std::vector<NamedTable> tables() const = 0;
   std::vector<ScoredTable> scored_tables() const final {
     std::vector<ScoredTable> all;
-    for (const auto& [name, schema, table] : tables())
+    for (const auto& [name, schema, table] : tables()) {
       all.push_back({name, schema, &table->rows()});
+    }
     return all;
   }
 

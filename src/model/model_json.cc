@@ -83,7 +83,8 @@ Json stored_run(const Run& run) {
   json["first_stamp"] = run.first_stamp;
   Json& coverage = json["coverage"] = Json::array();
   for (const FeatureCoverage& c : run.coverage) {
-    coverage.push_back({c.rows, c.missing_rows, c.values, c.unseen_values, c.capped_rows});
+    coverage.push_back({c.rows, c.missing_rows, c.values, c.unseen_values, c.capped_rows,
+                        c.keys_added, c.keys_expired});
   }
   return json;
 }
@@ -97,9 +98,16 @@ Run restored_run(const Json& json, size_t features) {
   for (const Json& quality : json.value("validation", Json::array())) {
     members(run.validation.emplace_back(), Restore{quality});
   }
+  if (json.contains("schedule")) json["schedule"].get_to(run.schedule);
+  for (const Json& band : json.value("bands", Json::array())) {
+    run.bands.push_back({band.at(0), band.at(1), band.at(2)});
+  }
   json.at("first_stamp").get_to(run.first_stamp);
   for (const Json& c : json.at("coverage")) {
     run.coverage.push_back({c.at(0), c.at(1), c.at(2), c.at(3), c.at(4)});
+    if (c.size() == 5) continue;
+    c.at(5).get_to(run.coverage.back().keys_added);
+    c.at(6).get_to(run.coverage.back().keys_expired);
   }
   if (!run.coverage.empty() && run.coverage.size() != features) fail("a run lacks features");
   return run;
@@ -120,6 +128,10 @@ Json run_to_json(const Run& run) {
     json["validation"].push_back(quality_to_json(quality));
   }
   if (run.kept_epoch > 0) json["kept_epoch"] = run.kept_epoch;
+  if (!run.schedule.empty()) json["schedule"] = run.schedule;
+  for (const Band& band : run.bands) {
+    json["bands"].push_back({band.weight, band.positive, band.predicted});
+  }
   return json;
 }
 

@@ -32,7 +32,9 @@ class NetworkPass {
       show();
     }
     run_.rows += feed.rows_read();
-    if (first_epoch_) run_.progressive = metrics_.quality();
+    if (!first_epoch_) return;
+    run_.progressive = metrics_.quality();
+    run_.bands = metrics_.bands();
   }
 
  private:

@@ -43,6 +43,8 @@ struct Retention {
 struct Run {
   std::string started;
   std::string data;
+  // Of a scheduled run: its experiment, its period and the like.
+  std::map<std::string, std::string> schedule;
   double seconds = 0;
   uint32_t epochs = 1;
   // Rows read, over all epochs, before down-sampling.
@@ -64,6 +66,7 @@ struct Run {
   uint64_t keys_evicted = 0;
   // Kept for the latest kRunsWithCoverage runs.
   Coverage coverage;
+  std::vector<Band> bands;
 };
 
 constexpr size_t kRunsWithCoverage = 1000;

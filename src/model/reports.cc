@@ -29,6 +29,11 @@ Json run_report(const Predictor& model, size_t index, const std::vector<TableFea
   Json json = {{"run", index + 1}};
   json.update(run_to_json(model.runs[index]));
   json["features"] = coverage_report(model.runs[index].coverage, features);
+  // Earlier releases recorded neither these nor bands.
+  for (size_t f = 0; !model.runs[index].bands.empty() && f < json["features"].size(); ++f) {
+    json["features"][f]["keys_added"] = model.runs[index].coverage[f].keys_added;
+    json["features"][f]["keys_expired"] = model.runs[index].coverage[f].keys_expired;
+  }
   return json;
 }
 

@@ -71,11 +71,26 @@ uint64_t evicted_keys(const Model& model) {
   return keys;
 }
 
-void settle_keys(Model& model, uint64_t keys_before) {
+KeyCounts count_keys(const Model& model) {
+  KeyCounts counts{model.size().keys};
+  for (const TableFeature& feature : model.features())
+    counts.by_feature.push_back(feature.size.keys);
+  return counts;
+}
+
+void settle_keys(Model& model, const KeyCounts& before) {
   Run& run = model.runs.back();
-  run.keys_added = model.size().keys + run.keys_evicted - keys_before;
+  const KeyCounts learned = count_keys(model);
+  run.keys_added = learned.all + run.keys_evicted - before.all;
   run.keys_expired = expire_keys(model);
-  run.keys = model.size().keys;
+  const KeyCounts left = count_keys(model);
+  run.keys = left.all;
+  run.coverage.resize(left.by_feature.size());
+  for (size_t f = 0; f < run.coverage.size(); ++f) {
+    const uint64_t keys = learned.by_feature[f];
+    run.coverage[f].keys_added = keys - std::min(keys, before.by_feature[f]);
+    run.coverage[f].keys_expired = keys - left.by_feature[f];
+  }
 }
 
 }  // namespace tidemill::model

@@ -16,7 +16,14 @@ uint32_t start_retention(Model& model);
 
 uint64_t evicted_keys(const Model& model);
 
+struct KeyCounts {
+  uint64_t all = 0;
+  std::vector<uint64_t> by_feature;
+};
+
+KeyCounts count_keys(const Model& model);
+
 // After a run, which is now the model's last: removes old keys, and counts keys in its record.
-void settle_keys(Model& model, uint64_t keys_before);
+void settle_keys(Model& model, const KeyCounts& before);
 
 }  // namespace tidemill::model

@@ -65,6 +65,7 @@ Start begin_run(const TrainingData& data, const TrainOptions& options, NetworkMa
                 Run& run, Progress& progress) {
   run = {.started = utc_now(),
          .data = data.train.name,
+         .schedule = options.schedule,
          .epochs = in_range("epochs", options.epochs, 1, 1'000'000),
          .sampled_at = require_rate("sampled_at", options.sampled_at.value_or(1))};
   if (run.epochs > 1 && !data.train.repeatable) {
@@ -115,6 +116,7 @@ void close_run(Model& model, const TrainOptions& options, Progress& progress) {
   }
   if (model.runs.size() > kRunsWithCoverage) {
     model.runs.rbegin()[kRunsWithCoverage].coverage.clear();
+    model.runs.rbegin()[kRunsWithCoverage].bands.clear();
   }
   note_outcome(model, options, progress);
 }
@@ -126,7 +128,7 @@ std::shared_ptr<Model> train(const TrainingData& data, const TrainOptions& optio
   Start start = begin_run(data, options, maker, run, progress);
   Model& model = *start.model;
   run.first_stamp = start_retention(model);
-  const uint64_t keys_before = model.size().keys;
+  const KeyCounts keys_before = count_keys(model);
   run_epochs(data, options, start, run, progress);
   model.finish_run();
 

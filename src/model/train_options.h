@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@ namespace tidemill::model {
 struct TrainOptions : DataOptions {
   std::optional<std::string> from;
   std::optional<std::string> out;
+  // Only recorded.
+  std::map<std::string, std::string> schedule;
   // The keys of `from` to load.
   sparse::Shard shard;
 

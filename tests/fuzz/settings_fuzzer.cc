@@ -8,8 +8,9 @@
 void tidemill::fuzz(const std::string& input) {
   may_refuse([&] { parse_size(input); });
   may_refuse([&] {
-    for (const auto& [name, value] : parse_properties(input, "input"))
+    for (const auto& [name, value] : parse_properties(input, "input")) {
       require(is_utf8(name + value));
+    }
   });
   may_refuse([&] { io::parse_delimiter(input); });
   may_refuse([&] { require(!sparse::parse_column_names(input, "input").back().empty()); });

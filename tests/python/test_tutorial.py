@@ -12,7 +12,7 @@ import pytest
 import tidemill as tm
 from standalone import standalone_spark
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 ROOT = "s3://data/tutorial/"
 PATHS = {

@@ -15,6 +15,7 @@ from tidemill.networks.onnx_export import require_exporter
 from tidemill.networks.ownership import fitting, runner_of
 from tidemill.networks.settings import Settings
 from tidemill.networks.torch_model import PyTorchModel
+from tidemill.training import schedule
 from tidemill.training.maker import Maker
 from tidemill.training.model import Stored
 from tidemill.training.options import filled
@@ -63,10 +64,13 @@ class PyTorchEstimator(Settings, Fits):
             validation_metric=self.validation_metric,
             report_interval=self.metric_update_interval,
         )
-        on_spark = is_spark_frame(dataset)
-        report, stored, sample = (self._fit_on_spark if on_spark else self._fit_here)(
-            dataset, options
-        )
+        if learned := schedule.learned_already(options):
+            report, stored, sample = self._take_over(learned, options)
+        elif is_spark_frame(dataset):
+            report, stored, sample = self._fit_on_spark(dataset, options)
+        else:
+            report, stored, sample = self._fit_here(dataset, options)
+        schedule.note_training(options, report)
         self.module.eval()
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         settings["model_in_path"] = None
@@ -76,6 +80,13 @@ class PyTorchEstimator(Settings, Fits):
         if self.model_export_path is not None:
             self._export(model, self.model_export_path, sample)
         return model
+
+    def _take_over(self, report: dict[str, Any], options: native.TrainOptions) -> _Outcome:
+        """An earlier attempt at this period has trained `model_in_path`."""
+        engine = native.load(options.from_ or "", Maker(self.module))
+        if options.out not in (None, options.from_):
+            engine.save(options.out or "")
+        return report, None, None
 
     def _fit_here(self, dataset: Data, options: native.TrainOptions) -> _Outcome:
         data = to_dataset(dataset)

@@ -2,6 +2,7 @@
 
 from tidemill.pipeline.checks import Fix, Rule
 from tidemill.pipeline.connections import Connection
+from tidemill.pipeline.features import FeatureInput, FeatureSetOutput
 from tidemill.pipeline.files import (
     CsvInput,
     CsvOutput,
@@ -17,7 +18,7 @@ from tidemill.pipeline.pipeline import Pipeline, run
 from tidemill.pipeline.runner import Run
 from tidemill.pipeline.spark_tables import SparkInput, SparkOutput
 from tidemill.pipeline.sql_tables import SqlInput, SqlOutput
-from tidemill.pipeline.stores import EventInput, FeatureInput, FeatureSetOutput, ModelOutput
+from tidemill.pipeline.stores import EventInput, ModelOutput
 
 __all__ = [
     "Connection",

@@ -62,24 +62,48 @@ class JdbcConnection(Connection):
             opened.dialect.get_table_names(connection, self.schema)
 
 
-class HiveConnection(Connection):
-    type = "hive"
-    attributes = ("schema",)
-    schema: str
+class SparkConnection(Connection):
+    """Attributes with a dot are Spark's settings, as in con.NAME.spark.executor.memory."""
+
+    type = "spark"
+    optional = ("master",)
+    master: str | None
+
+    @classmethod
+    def _takes(cls, attribute: str) -> bool:
+        return attribute.startswith("spark.") or super()._takes(attribute)
+
+    def _builder(self, builder: Any) -> Any:
+        settings = {name: value for name, value in self._values.items() if "." in name}
+        return builder.config(map=settings | ({"spark.master": self.master} if self.master else {}))
 
     def open(self) -> Any:
         try:
             from pyspark import SparkContext
             from pyspark.sql import SparkSession
         except ImportError:
-            raise Error("a hive connection needs PySpark: install Tidemill's spark extra") from None
+            raise Error(f"{self.name} needs PySpark: install Tidemill's spark extra") from None
+        from tidemill.spark.session import with_this_python
+
         self._is_ours = SparkContext._active_spark_context is None
-        builder = SparkSession.builder
-        return (builder.enableHiveSupport() if self._is_ours else builder).getOrCreate()
+        builder = self._builder(SparkSession.builder) if self._is_ours else SparkSession.builder
+        return with_this_python(builder.getOrCreate())
 
     def close(self, opened: Any) -> None:
         if self._is_ours:
             opened.stop()
+
+    def test(self, opened: Any) -> None:
+        opened.range(1).count()
+
+
+class HiveConnection(SparkConnection):
+    type = "hive"
+    attributes = ("schema",)
+    schema: str
+
+    def _builder(self, builder: Any) -> Any:
+        return super()._builder(builder).enableHiveSupport()
 
     def test(self, opened: Any) -> None:
         if not opened.catalog.databaseExists(self.schema):
@@ -104,9 +128,12 @@ class EventsConnection(Connection):
 
 class FeaturesConnection(Connection):
     type = "features"
-    optional = ("home", "project", "offline", "online", "event_store")
+    optional = ("home", "project", "offline", "online", "event_store", "stream", "spark")
     references = ("online", "event_store")
     project: str | None
+    #: The names of a kafka and a spark connection, for a FeatureInput.
+    stream: str | None
+    spark: str | None
 
     def open(self) -> Any:
         from tidemill.features import FeatureStore

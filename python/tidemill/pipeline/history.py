@@ -59,3 +59,10 @@ def module_runs(
         AND status = COALESCE(?3, status) ORDER BY rowid DESC LIMIT ?4"""
     rows = index.query(sql, index.pipeline, module, status, most)
     return [dict(row) | {"metadata": json.loads(row["metadata"])} for row in rows]
+
+
+def trainings(index: Index, date: str) -> list[dict[str, Any]]:
+    sql = """SELECT module, metadata FROM module_runs
+        WHERE pipeline = ? AND date = ? AND status = 'ran' ORDER BY rowid"""
+    latest = {module: text for module, text in index.query(sql, index.pipeline, date)}
+    return [report for text in latest.values() if (report := json.loads(text).get("training"))]

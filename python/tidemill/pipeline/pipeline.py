@@ -45,28 +45,28 @@ class Pipeline:
         home: Path | None = None,
         folder: Path | None = None,
     ) -> None:
-        self._classes: tuple[Any, ...] = source
+        self.classes: tuple[Any, ...] = source
         self.file: str | None = None
         if len(source) == 1 and isinstance(source[0], str | os.PathLike):
-            self.file, self._classes = os.path.abspath(path_text(source[0])), ()
+            self.file, self.classes = os.path.abspath(path_text(source[0])), ()
         elif not all(map(is_own_module, source)):
             raise TypeError("give the path of a pipeline's file, or its modules' classes")
         elif source and os.path.isfile(file := source[0]._defined_at[0]):
             # A notebook's cells may have files too, but their module has none.
-            own = getattr(sys.modules.get(self._classes[0].__module__), "__file__", None)
+            own = getattr(sys.modules.get(self.classes[0].__module__), "__file__", None)
             self.file = os.path.abspath(file) if own == file else None
         beside = os.path.dirname(self.file) if self.file else os.getcwd()
         self.folder = os.path.abspath(path_text(folder)) if folder else beside
         self.home = os.path.abspath(native.home_folder(path_text(home) if home else None))
         if "://" in native.home_folder(path_text(home) if home else None):
             raise Error("home must be a local folder")
-        self._props = dict(props or {})
+        self.props = dict(props or {})
         self._cache = Cache(os.path.join(self.home, "pipelines"))
 
     @contextlib.contextmanager
     def _loaded(self) -> Iterator[tuple[Graph, Config]]:
         """Errors leave it without secrets."""
-        config = Config(self.folder, self._props)
+        config = Config(self.folder, self.props)
         try:
             try:
                 graph = self._graph()
@@ -82,12 +82,12 @@ class Pipeline:
         raise failure from failure.__cause__
 
     def _graph(self) -> Graph:
-        if self.file and not self._classes:
+        if self.file and not self.classes:
             if not os.path.isfile(self.file):
                 raise Error(f"{self.file}: no such file")
             return Graph(_modules_in(vars(load_file(self.file))))
-        homes = [vars(sys.modules[name]) for name in {kind.__module__ for kind in self._classes}]
-        return Graph(self._classes, [kind for names in homes for kind in _modules_in(names)])
+        homes = [vars(sys.modules[name]) for name in {kind.__module__ for kind in self.classes}]
+        return Graph(self.classes, [kind for names in homes for kind in _modules_in(names)])
 
     def _index(self, config: Config, writes: bool) -> contextlib.closing[Index]:
         place = os.path.relpath(self.file, os.path.dirname(self.home)) if self.file else ""
@@ -95,7 +95,7 @@ class Pipeline:
         return contextlib.closing(Index(self._cache.folder, name, writes))
 
     def _targets(self, graph: Graph, modules: tuple[Kind | str, ...]) -> list[Kind]:
-        if targets := [*map(graph.find, modules or self._classes)] or graph.ends():
+        if targets := [*map(graph.find, modules or self.classes)] or graph.ends():
             return targets
         raise Error(f"{self.file or 'the pipeline'} has no modules")
 
@@ -127,7 +127,7 @@ class Pipeline:
                 runner.plan()
             else:
                 runner.run(jobs or max(len(os.sched_getaffinity(0)), 2), progress)
-                for name in self._props.keys() - around.used - {"pipeline.name"}:
+                for name in self.props.keys() - around.used - {"pipeline.name"}:
                     if name in config.settings and not name.startswith("con."):
                         around.notes.append(f"No module of this run read the setting {name}")
             for note in around.notes:
@@ -157,6 +157,11 @@ class Pipeline:
                 return history.runs(index, most)
             return history.module_runs(index, graph.find(module).__name__, most)
 
+    def trainings(self, date: str) -> list[dict[str, Any]]:
+        """The report of each model that its modules last trained for a run's `date`."""
+        with self._loaded() as (_, config), self._index(config, writes=False) as index:
+            return history.trainings(index, date)
+
     def prune(self, older_than: Duration) -> dict[str, int]:
         """Deletes results that no run has used for so long, but for each module's latest."""
         before = time.time() - duration_of("the age", older_than) / 1000
@@ -167,6 +172,20 @@ class Pipeline:
             self._index(config, writes=True) as index,
         ):
             return self._cache.prune(index.prune(before, graph.named))
+
+    @contextlib.contextmanager
+    def connected(self, kind: str) -> Iterator[list[Any]]:
+        """Its connections of this type, opened."""
+        with (
+            self._loaded() as (_, config),
+            contextlib.closing(Connections(config, self.home)) as connections,
+        ):
+            own = [
+                name
+                for name in connections.names
+                if connections.get(name, lenient=True).type == kind
+            ]
+            yield [*map(connections.open, own)]
 
     def connections(self, *names: str, test: bool = False) -> list[dict[str, Any]]:
         """Each with its attributes, but for secrets, and with its `problem` or None."""

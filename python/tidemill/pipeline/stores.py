@@ -1,4 +1,4 @@
-"""Inputs and outputs for Tidemill's own parts: events, features and the model registry."""
+"""Inputs and outputs for Tidemill's own parts: events and the model registry."""
 
 import contextlib
 import datetime as dt
@@ -9,10 +9,8 @@ from typing import Any, ClassVar
 
 from tidemill._engine import Error
 from tidemill.pipeline import history
-from tidemill.pipeline.modules import Input, Output, Upstream
-from tidemill.pipeline.results import consume
+from tidemill.pipeline.modules import Input, Output
 from tidemill.serving import registry
-from tidemill.tables.values import missing
 from tidemill.training import Model
 
 
@@ -56,93 +54,6 @@ class EventInput(Input):
             start=start,
             until=until,
         )
-
-
-def _feature_set_place(connection: Any, name: str) -> str:
-    return f"the feature set {name} of {connection.name}"
-
-
-class FeatureInput(Input):
-    """The rows of the one module that it requires, with `features` as they were at their times."""
-
-    connection_types = ("features",)
-    needs = ("connection", "features", "requires")
-    features: ClassVar[Any] = None
-    timestamp: ClassVar[str] = "event_timestamp"
-    full_feature_names: ClassVar[bool] = False
-    as_known: ClassVar[bool] = True
-    max_memory: ClassVar[str | None] = None
-
-    def reads(self, destination: str) -> bool:
-        # A derived set may read any other.
-        before, after = _feature_set_place(self.connection_of(), "\0").split("\0")
-        return destination.startswith(before) and destination.endswith(after)
-
-    def check(self) -> None:
-        if not self._context.around.dry_run:
-            self.version()
-
-    def refresh(self) -> None:
-        """Its version copies what waits in the event store, which a dry run must not."""
-
-    def version(self) -> object:
-        return self.connect().version(self.features)
-
-    def doit(self, rows: Any = None) -> Any:
-        store = self.connect()
-        options = {k: getattr(self, k) for k in ("as_known", "timestamp", "max_memory")}
-        names = self.features, self.full_feature_names
-        return consume(rows, lambda r: store.get_historical_features(r, *names, **options))
-
-
-class FeatureSetOutput(Output):
-    """Ingests rows, and the same rows only once. A set that is given whole is applied first."""
-
-    connection_types = ("features",)
-    needs = ("connection", "feature_set")
-    #: A FeatureSet or WindowSet, or the name of one that is applied.
-    feature_set: ClassVar[Any] = None
-
-    def _name(self) -> str:
-        return str(getattr(self.feature_set, "name", self.feature_set))
-
-    def destination(self) -> str:
-        return _feature_set_place(self.connection_of(), self._name())
-
-    def adds(self) -> bool:
-        return True
-
-    def _period(self) -> str:
-        return self._context.given_date()
-
-    def check(self) -> None:
-        if isinstance(self.feature_set, str) and not self._context.around.dry_run:
-            known = [each["name"] for each in self.connect().describe()]
-            if self.feature_set not in known:
-                raise missing("feature set", self.feature_set, known)
-
-    def state(self) -> object:
-        from tidemill.delta import Delta
-
-        table = Delta.open(self.connect().table_url(self._name()))
-        return table and table.id
-
-    def _write(self, upstream: Upstream) -> Mapping[str, Any] | None:
-        store = self.connect()
-        if not isinstance(self.feature_set, str):
-            store.apply(self.feature_set)
-        once = self._context.mark("")
-        report = consume(upstream.stream(), lambda r: store.ingest(self._name(), r, once=once))
-        if report["dead_letters"] and not report["rows"]:
-            raise Error(f"no row was valid; the first: {report['first_problem']}")
-        unknown = ", ".join(report["unknown_fields"])
-        notes = [
-            report["first_problem"],
-            unknown and f"left out: {unknown}",
-            report["online_problem"],
-        ]
-        counts = {name: report[name] for name in ("rows", "dead_letters")}
-        return counts | {"note": "; ".join(filter(None, notes))}
 
 
 class ModelOutput(Output):

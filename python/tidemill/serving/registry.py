@@ -7,8 +7,9 @@ $TIDEMILL_HOME, or else in .tidemill.
 import json
 from typing import Any, TypedDict, Unpack
 
-from tidemill._engine import native
+from tidemill._engine import Error, native
 from tidemill.data import Data, Path, path_text, to_dataset
+from tidemill.training import schedule
 from tidemill.training.options import filled
 
 
@@ -43,9 +44,20 @@ def publish(
     gate, quiet = settings.pop("gate", None), settings.pop("quiet", False)
     options = filled(native.PublishOptions(), name=name, version=version, **settings)
     rows = None if gate is None else to_dataset(gate)
-    return dict(
-        json.loads(native.publish(registry_url(to), path_text(export), rows, options, quiet))
-    )
+    url = registry_url(to)
+    if schedule.current and _is_live(url, name, version):
+        # A retry or a rerun of a period makes another model of the same version.
+        options.force = True
+    report = dict(json.loads(native.publish(url, path_text(export), rows, options, quiet)))
+    schedule.note("published", to=report["registry"], name=name, version=report["version"])
+    return report
+
+
+def _is_live(url: str, name: str, version: object) -> bool:
+    try:
+        return bool(versions(name, url)["models"][0]["version"] == str(version))
+    except Error:
+        return False
 
 
 def rollback(

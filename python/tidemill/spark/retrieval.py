@@ -81,7 +81,9 @@ class _Work:
     def _history(self, past: _Past) -> Any:
         if past.files:
             return native.Dataset.from_files(past.files)
-        stored, columns = next(each[1:3] for each in self.plan().stored_parts() if each[0] == past.part)
+        stored, columns = next(
+            each[1:3] for each in self.plan().stored_parts() if each[0] == past.part
+        )
         return history(stored, Delta.open(past.url) or past.url, columns)
 
     def survey(self, batches: Batches) -> Iterator[Any]:

@@ -31,6 +31,14 @@ def positive(**counts: int) -> None:
             raise Error(f"{name} must be a whole number from 1, not {count!r}")
 
 
+def with_this_python(spark: Any) -> Any:
+    """Spark would run local tasks in the first python3 on PATH, which may lack Tidemill."""
+    context = spark.sparkContext
+    if context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
+        context.pythonExec = sys.executable
+    return spark
+
+
 def _megabytes(size: str | int) -> int:
     return -(-native.parse_size(str(size)) // 2**20)
 
@@ -80,10 +88,7 @@ def get_session(
         settings |= {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": False}
     given = {name: value for name, value in settings.items() if value is not None}
     spark = SparkSession.builder.config(map=given | (spark_confs or {})).getOrCreate()
-    context = spark.sparkContext
-    if context.master.startswith("local") and "PYSPARK_PYTHON" not in os.environ:
-        context.pythonExec = sys.executable
     # MindAlpha's users count on it after a bare `import pyspark`.
     importlib.import_module("pyspark.ml.evaluation")
     register_stages()
-    return spark
+    return with_this_python(spark)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 from tidemill._engine import Error, native
 from tidemill.data import Data, Path, path_text, to_dataset
 from tidemill.serving import registry
+from tidemill.training import schedule
 from tidemill.training.maker import Maker
 from tidemill.training.options import SchemaLines, filled, schema_text
 from tidemill.training.scored_tables import scored
@@ -140,7 +141,9 @@ class Model(Transforms):
             native.ExportOptions(), bits=bits, version=version, tolerance=tolerance, threads=threads
         )
         rows = None if sample is None else to_dataset(sample)
-        return dict(json.loads(native.export(self._engine, path_text(path), rows, options, quiet)))
+        report = native.export(self._engine, path_text(path), rows, options, quiet)
+        schedule.note("exported", out=path_text(path))
+        return dict(json.loads(report))
 
     def publish(
         self,

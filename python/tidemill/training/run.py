@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from tidemill._engine import Error, native
 from tidemill.data import Data, Path, to_dataset
+from tidemill.training import schedule
 from tidemill.training.maker import Maker
-from tidemill.training.model import Model, model_of
+from tidemill.training.model import Model, load, model_of
 from tidemill.training.options import Columns, SchemaLines, column_list, filled, schema_text
 from tidemill.training.stages import SessionDefault, is_spark_frame
 
@@ -102,21 +103,50 @@ def train(
         seed=seed,
         threads=threads,
     )
-    if is_spark_frame(data):
-        from tidemill.spark.training import NO_VALIDATION, fit
+    if report := schedule.learned_already(options):
+        trained = load(options.from_ or "")
+        trained.report = report
+        if options.out not in (None, options.from_):
+            trained.save(options.out or "")
+    elif is_spark_frame(data):
+        trained = _on_spark(
+            data, validation, test, options, (worker_count, server_count), device, quiet
+        )
+    else:
+        trained = _here(data, validation, test, options, quiet)
+    schedule.note_training(options, trained.report)
+    return trained
 
-        if validation is not None:
-            raise Error(NO_VALIDATION)
-        with Maker() as maker:
-            counts = worker_count, server_count
-            engine, stored, figures = fit(
-                data, options, maker, counts, device, test is not None, quiet
-            )
-        trained = model_of(engine, maker, figures)
-        trained._stored = stored
-        if test is not None:
-            figures["test"] = trained.evaluate(test, threads=threads, quiet=quiet)
-        return trained
+
+def _on_spark(
+    frame: Data,
+    validation: Data | None,
+    test: Data | None,
+    options: native.TrainOptions,
+    counts: tuple[int, int],
+    device: str | None,
+    quiet: bool,
+) -> Model:
+    from tidemill.spark.training import NO_VALIDATION, fit
+
+    if validation is not None:
+        raise Error(NO_VALIDATION)
+    with Maker() as maker:
+        engine, stored, report = fit(frame, options, maker, counts, device, test is not None, quiet)
+    trained = model_of(engine, maker, report)
+    trained._stored = stored
+    if test is not None:
+        report["test"] = trained.evaluate(test, quiet=quiet)
+    return trained
+
+
+def _here(
+    data: Data,
+    validation: Data | None,
+    test: Data | None,
+    options: native.TrainOptions,
+    quiet: bool,
+) -> Model:
     validating, testing = (
         None if rows is None else to_dataset(rows) for rows in (validation, test)
     )
