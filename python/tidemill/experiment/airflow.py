@@ -94,8 +94,8 @@ def write_dag(ledger: Ledger, record: Record) -> None:
         ),
         "durations": DURATIONS,
         "dag": {k: v for k, v in settings.items() if k in OF_THE_DAG},
-        "task": {k: v for k, v in settings.items() if k not in OF_THE_DAG},
+        "task": {k: v for k, v in settings.items() if k not in OF_THE_DAG}
+        | {"owner": record["owner"]},
     }
-    spec["task"]["owner"] = record["owner"]
     file = f"{airflow['dags']}/tidemill-{ledger.name.replace('.', '+')}.py"
     native.write_file(file, _DAG.format(spec=json.dumps(spec)).encode())

@@ -127,7 +127,7 @@ class Ledger:
                 if each.start >= period.end:
                     break
                 if each.end > period.start and each.start not in done:
-                    return job
+                    return str(job)
         return None
 
     @contextlib.contextmanager

@@ -64,5 +64,5 @@ def module_runs(
 def trainings(index: Index, date: str) -> list[dict[str, Any]]:
     sql = """SELECT module, metadata FROM module_runs
         WHERE pipeline = ? AND date = ? AND status = 'ran' ORDER BY rowid"""
-    latest = {module: text for module, text in index.query(sql, index.pipeline, date)}
+    latest = {row["module"]: row["metadata"] for row in index.query(sql, index.pipeline, date)}
     return [report for text in latest.values() if (report := json.loads(text).get("training"))]

@@ -137,7 +137,7 @@ class _Work:
                 else:
                     native.take_answers(rows, part, functools.partial(next, contents, b""))
             for part, past in self.unshuffled.items():
-                data, is_delta = past and self._history(past), bool(past and past.is_delta)
+                data, is_delta = self._history(past) if past else None, bool(past and past.is_delta)
                 counts = json.loads(rows.join(part, data, is_delta, True))
                 yield part, counts["matched"], counts["hidden"]
             native.write_files(rows, self.folder, f"{share:06}-", self.format)
