@@ -42,5 +42,7 @@ def events():
 
 
 if __name__ == "__main__":
-    messages = ratings.assign(created_timestamp=ratings.event_timestamp)
+    # Those that the demo's cleaning of the event store keeps.
+    kept = ratings[ratings.event_timestamp > "2000-05-14"]
+    messages = kept.assign(created_timestamp=kept.event_timestamp)
     messages.to_json(sys.stdout, orient="records", lines=True, date_format="iso")

@@ -10,7 +10,7 @@ from clicks import make_clicks
 
 SLOW = [
     pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
-    for name in ("networks", "operators", "spark")
+    for name in ("networks", "operators", "spark", "experiments")
 ]
 
 
@@ -33,6 +33,9 @@ SLOW = [
 )
 def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)
+    Path("clicks").mkdir()
+    for day in range(1, 5):
+        make_clicks(200, day).to_csv(f"clicks/2026-03-0{day}.csv", index=False)
     tm.train(clicks, "click", out="model")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (root / page).read_text(), re.DOTALL)
     examples = [

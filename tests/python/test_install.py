@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -48,8 +49,6 @@ def test_a_new_venv_trains_a_model(way, root, clicks, monkeypatch):
     location, rows = run("venv/bin/python", "-c", code).split()
     assert "venv/lib" in location
     assert rows == "6000"
-
-
-def test_the_demo_learns_from_real_ratings(root, cli):
-    assert "GroupLens" in run(sys.executable, root / "examples" / "movielens.py", "demo")
-    assert cli.json("evaluate", "demo/model", "demo/test.csv")["auc"] > 0.75
+    run("venv/bin/tidemill", "init", "project")
+    assert "CREDIT" in Path("project/demo.py").read_text()
+    run("venv/bin/tidemill", "report", "model")

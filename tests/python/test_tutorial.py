@@ -1,4 +1,4 @@
-"""MindAlpha's tutorial as written, on S3: in local mode, and on a standalone cluster."""
+"""MindAlpha's tutorial as written, on S3: in local mode, on a standalone cluster, and scheduled."""
 
 import gzip
 import json
@@ -6,10 +6,12 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 import tidemill as tm
+from airflow_server import Airflow
 from standalone import standalone_spark
 
 pytestmark = pytest.mark.long
@@ -22,7 +24,13 @@ PATHS = {
 
 
 @pytest.fixture(scope="module")
-def cells(public_data, s3):
+def code(public_data):
+    notebook = json.loads((public_data.parent / "sources/mindalpha-tutorial.ipynb").read_text())
+    return ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+
+
+@pytest.fixture(scope="module")
+def cells(code, public_data, s3):
     """The module and `train`, with their files in place."""
     criteo = public_data / "criteo"
     files = {f"{ROOT}demo/schema/{p.name}": p.read_bytes() for p in criteo.glob("*.txt")}
@@ -30,8 +38,6 @@ def cells(public_data, s3):
         files[url] = gzip.decompress((criteo / f"{name}.tsv.gz").read_bytes())
     for url, content in files.items():
         s3.put_object(Bucket="data", Key=url.removeprefix("s3://data/"), Body=content)
-    notebook = json.loads((public_data.parent / "sources/mindalpha-tutorial.ipynb").read_text())
-    code = ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
     text = "\n".join([f"S3_ROOT_DIR = {ROOT!r}", *code[1:3], "torch.manual_seed(0)\n"])
     return text.replace("import mindalpha", "import tidemill")
 
@@ -79,3 +85,68 @@ def test_on_a_cluster_whose_second_period_has_other_servers(cells, on_one_machin
     assert len(tm.load(f"{ROOT}1/", module()).inspect()["runs"]) == 2
     exported = tm.load(f"{ROOT}export/").evaluate(PATHS["test_dataset_path"])
     assert exported["auc"] == pytest.approx(aucs[1], abs=1e-3)
+
+
+SCHEDULED = "jupyter_doc.ma_tutorial.train"
+
+
+def scheduling_cells(code, consul):
+    """With the counts of a small machine, a short interval, and a Consul."""
+    text = "\n".join(code[4:])
+    changes = {
+        "minutes=5": "minutes=1",
+        "_count=10": "_count=1",
+        "consul_host = None": "consul_host = '127.0.0.1'",
+        "consul_port = None": f"consul_port = {consul.port}",
+        "consul_endpoint_prefix = None": f"consul_endpoint_prefix = {consul.prefix!r}",
+        "{'depends_on_past': True}": "{'depends_on_past': True, 'retries': 9, 'retry_delay': 5}",
+    }
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+def test_the_scheduling_cells_under_airflow(cells, code, public_data, s3, consul, serve, cli, monkeypatch):
+    lines = gzip.decompress((public_data / "criteo/train.tsv.gz").read_bytes()).splitlines(True)
+
+    def put(kind, day):
+        key = f"tutorial/demo/data/{kind}/day_{day}_0.001_{kind}.csv"
+        first = 3000 * day + (2000 if kind == "test" else 0)
+        s3.put_object(Bucket="data", Key=key, Body=b"".join(lines[first : first + 2000]))
+
+    for day in range(10):
+        put("train", day)
+        # That period fails after it has trained and saved.
+        if day != 1:
+            put("test", day)
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    monkeypatch.setenv("TZ", "UTC")
+    airflow = Airflow(Path("airflow").absolute())
+    monkeypatch.setenv("TIDEMILL_AIRFLOW_DAGS", str(airflow.dags))
+    Path("notebook.py").write_text(cells + scheduling_cells(code, consul))
+    subprocess.run([sys.executable, "notebook.py"], check=True)
+    server = serve("--watch", consul.url)
+
+    def wait_for(condition):
+        deadline = time.monotonic() + 900
+        while not condition():
+            assert time.monotonic() < deadline, airflow.tasks(SCHEDULED)
+            time.sleep(2)
+
+    with airflow.running():
+        wait_for(lambda: ("train", "up_for_retry", 1) in airflow.tasks(SCHEDULED))
+        assert [task[1] for task in airflow.tasks(SCHEDULED)] == ["success", "up_for_retry"]
+        put("test", 1)
+        wait_for(lambda: server.version("ma_tutorial"))
+        wait_for(lambda: airflow.tasks(SCHEDULED)[6][1] == "success")
+        tries = [task[2] for task in airflow.tasks(SCHEDULED)[:7]]
+    assert tries == [1, 2, 1, 1, 1, 1, 1]
+
+    periods = cli.json("experiments", "list", SCHEDULED)["periods"][:7]
+    assert [period["is_catchup"] for period in periods] == [True] * 6 + [False]
+    version = re.sub(r"\D", "", periods[6]["period"])[:12]
+    assert server.version("ma_tutorial") == version
+    runs = cli.json("inspect", f"{ROOT}demo/output/model_export/{version}/")["runs"]
+    assert [run["schedule"]["period"] for run in runs] == [period["period"] for period in periods]
+    assert [run["rows"] for run in runs] == [2000] * 7
