@@ -16,6 +16,7 @@ from bench import (
     shapes,
     spark_jobs,
     spark_training,
+    sweep,
     training,
 )
 from bench.harness import Settings
@@ -55,6 +56,7 @@ SUITES = {
     "spark-ingestion": spark_jobs.ingestion,
     "spark-training": spark_training.rate,
     "spark-costs": spark_training.costs,
+    "sweep": sweep.sweep,
 }
 
 

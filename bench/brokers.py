@@ -120,8 +120,8 @@ class Kafka(_Server):
     def client_settings(self):
         return {"bootstrap.servers": self.servers, "log_level": 0}
 
-    def new_topic(self, partitions):
-        name, admin = f"topic-{uuid.uuid4().hex}", AdminClient(self.client_settings())
+    def new_topic(self, partitions, name=None):
+        name, admin = name or f"topic-{uuid.uuid4().hex}", AdminClient(self.client_settings())
         admin.create_topics([NewTopic(name, partitions, 1)])[name].result(60)
         return name
 

@@ -98,7 +98,7 @@ def replay(demo, serve, years, send):
 
     EventStore(home).export_events("movies", "before.jsonl", until=f"{years[0]}-01-01")
     events, store = EventStore(), FeatureStore(quiet=True)
-    key = events.new_app("movies")["accessKey"]
+    key = events.new_app("movies")
     events.import_events("movies", "before.jsonl")
     store.apply(FeatureStore(home).list_feature_sets())
     for name in ("about", "users", "movies"):
