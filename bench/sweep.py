@@ -40,7 +40,9 @@ def _server(*arguments: object):
     """Gives a function that makes a job of posting bodies, on one connection."""
     command = [*map(str, (TIDEMILL, *arguments)), "--port", "0", "--json", "--quiet"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        link = http.client.HTTPConnection("127.0.0.1", json.loads(process.stdout.readline())["port"])
+        link = http.client.HTTPConnection(
+            "127.0.0.1", json.loads(process.stdout.readline())["port"]
+        )
 
         def post(path, bodies):
             for body in bodies:
@@ -61,7 +63,11 @@ def _models(rows: Rows, spark) -> Jobs:
     options = {"model": "fm", "ignore": "user,event_timestamp"}
     flags = [f"--{name}={value}" for name, value in options.items()]
     frame = spark.read.parquet(str(rows.parquet))
-    yield "train", "command", _command("train", rows.parquet, "--label=click", *flags, "--out", model)
+    yield (
+        "train",
+        "command",
+        _command("train", rows.parquet, "--label=click", *flags, "--out", model),
+    )
     yield "train", "Python", lambda: tm.train(rows.table, "click", quiet=True, **options)
     yield "train", "Spark", lambda: tm.train(frame, "click", quiet=True, **options)
     network = options | {"model": "deepfm", "hidden_units": [64], "quiet": True}
@@ -70,7 +76,11 @@ def _models(rows: Rows, spark) -> Jobs:
     yield "export", "command", _command("export", model, "--out", export)
     yield "publish", "Python", lambda: loaded.publish("clicks", 1, registry, quiet=True)
     yield "evaluate", "command", _command("evaluate", model, rows.parquet, "--group", "user")
-    yield "score", "command", _command("predict", model, rows.parquet, "--out", rows.folder / "scores.csv")
+    yield (
+        "score",
+        "command",
+        _command("predict", model, rows.parquet, "--out", rows.folder / "scores.csv"),
+    )
     yield "score", "Python", lambda: loaded.predict(rows.table, quiet=True)
     yield "score", "Spark", lambda: loaded.transform(frame).agg({"rawPrediction": "sum"}).collect()
     with _server("serve", export) as posting:
@@ -85,10 +95,13 @@ def _tables(rows: Rows, spark) -> Jobs:
 
     ordered = tm.arrange(_.event_timestamp)
     yield "expressions", "Python", lambda: by_user(rows.table >> ordered)
-    spark.read.parquet(str(rows.parquet)).createOrReplaceTempView("rows")
+    frame = spark.read.parquet(str(rows.parquet))
     totals = group_by(_.user) >> summarize(clicks=_.click.sum()) >> tm.collect()
-    yield "expressions", "Spark", lambda: tm.tbl(spark, "rows") >> totals
-    file, props = rows.folder / "pipeline.py", {"con.data.type": "dir", "con.data.path": rows.folder}
+    yield "expressions", "Spark", lambda: tm.tbl(frame) >> totals
+    file, props = (
+        rows.folder / "pipeline.py",
+        {"con.data.type": "dir", "con.data.path": rows.folder},
+    )
     file.write_text(PIPELINE)
     listed = [f"--props={name}={value}" for name, value in props.items()]
     yield "pipeline", "command", _command("run", file, *listed)
@@ -101,7 +114,11 @@ def _events(rows: Rows, spark) -> Jobs:
     yield "take events", "command", _command("events", "import", "--app", "command", rows.events)
     yield "take events", "Python", lambda: store.import_events("python", rows.events, quiet=True)
     with _server("events", "serve") as posting:
-        yield "take events", "HTTP", posting(f"/batch/events.json?accessKey={keys['http']}", rows.to_post())
+        yield (
+            "take events",
+            "HTTP",
+            posting(f"/batch/events.json?accessKey={keys['http']}", rows.to_post()),
+        )
     out = rows.folder / "events.parquet"
     yield "read events", "command", _command("events", "export", "--app", "command", "--out", out)
     yield "read events", "Python", lambda: store.events("python")
@@ -130,10 +147,18 @@ def _features(rows: Rows, spark) -> Jobs:
         yield "read online", "HTTP", posting("/get-online-features", rows.to_look_up())
         yield "ingest", "HTTP", posting("/push", rows.to_push())
     yield "retrieve", "command", _command("features", "retrieve", rows.asked, "--features=here:*")
-    yield "retrieve", "Python", lambda: store.get_historical_features(rows.asked, "here:*").to_arrow()
+    yield (
+        "retrieve",
+        "Python",
+        lambda: store.get_historical_features(rows.asked, "here:*").to_arrow(),
+    )
     yield "retrieve", "Spark", lambda: tm.spark.retrieve(spark, store, rows.asked, "here:*")
     yield "windows: ingest", "Python", lambda: store.ingest("windows", rows.table)
-    yield "windows: retrieve", "Python", lambda: store.get_historical_features(rows.asked, "windows:*").to_arrow()
+    yield (
+        "windows: retrieve",
+        "Python",
+        lambda: store.get_historical_features(rows.asked, "windows:*").to_arrow(),
+    )
     yield "windows: read online", "Python", look_up("windows:*", batches)
     clicks = rows.frame.filter(click=1).select("user", "event_timestamp")
     yield "label", "Python", lambda: label(rows.table, clicks, on="user", window="1 hour")

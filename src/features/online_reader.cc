@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <chrono>
 #include <mutex>
+#include <unordered_map>
+#include <utility>
 
 #include "base/text.h"
 #include "base/times.h"
@@ -36,7 +38,7 @@ Rows rows_of(std::span<const OnlineColumn* const> columns, const std::vector<Fie
 class Lookup {
  public:
   Lookup(const OnlineRequest& request, const Plan& plan)
-      : request_(request), plan_(plan), found_(plan.parts.size()) {
+      : request_(request), plan_(plan), found_(plan.parts.size()), places_(plan.parts.size()) {
     size_t features = 0;
     for (const Plan::Part& part : plan.parts) {
       features += part.features.size();
@@ -49,14 +51,23 @@ class Lookup {
   }
 
   // Each has the set's head first.
-  void add_fetches(std::vector<OnlineStore::Fetch>& all) const {
+  void add_fetches(std::vector<OnlineStore::Fetch>& all) {
     for (size_t part = 0; part < plan_.parts.size(); ++part) {
       const FeatureSet& set = *plan_.parts[part].set;
       all.push_back({set.full_name(), {kHeadKey}});
       if (set.kind == FeatureSet::Kind::kDerived) continue;
       size_t rows = std::min<size_t>(request_.rows, 1);
       for (const size_t need : needs_[part]) rows = std::max(rows, given_[need].cells.size());
-      for (size_t row = 0; row < rows; ++row) all.back().keys.push_back(key_of(part, row));
+      std::vector<std::string>& keys = all.back().keys;
+      // Windows take time in line with an entity's events, and a busy one may be in every row.
+      std::unordered_map<std::string, size_t> distinct;
+      for (size_t row = 0; row < rows; ++row) {
+        keys.push_back(key_of(part, row));
+        if (rows == 1 || set.kind == FeatureSet::Kind::kRows) continue;
+        const auto [known, is_new] = distinct.try_emplace(keys.back(), distinct.size());
+        places_[part].push_back(known->second);
+        if (!is_new) keys.pop_back();
+      }
     }
   }
 
@@ -152,6 +163,12 @@ class Lookup {
       record.find(std::max(time, record.horizon()), wanted.features, into);
       for (Found*& next : into) ++next;
     }
+    if (places_[part].size() <= values.size()) return;
+    for (OnlineColumn& column : found_[part]) {
+      const std::vector<Found> distinct = std::exchange(column.cells, {});
+      column.cells.reserve(places_[part].size());
+      for (const size_t place : places_[part]) column.cells.push_back(distinct[place]);
+    }
   }
 
   void derive(size_t part, int64_t time) {
@@ -182,6 +199,8 @@ class Lookup {
   // By part: places in `given_`, and the features.
   std::vector<std::vector<size_t>> needs_;
   std::vector<std::vector<OnlineColumn>> found_;
+  // Where only distinct entities are fetched, that of each row.
+  std::vector<std::vector<size_t>> places_;
 };
 
 std::string shape_of(const OnlineRequest& request) {

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.long
 def test_cron_upstream_jobs_settings_and_a_rerun(cli, monkeypatch):
     airflow = Airflow(Path("airflow").absolute())
     monkeypatch.setenv("TIDEMILL_AIRFLOW_DAGS", str(airflow.dags))
-    settings = {"retries": 50, "retry_delay": 2, "tags": ["it's \"quoted\""], "priority_weight": 3}
+    settings = {"retries": 50, "retry_delay": 2, "tags": ['it\'s "quoted"'], "priority_weight": 3}
     experiment(log, days=2, job="load", extra_dag_conf=settings).submit_backfill()
     experiment(log, days=1, upstream_job_names=["load"]).submit_online()
     Path("fail-01").touch()

@@ -94,7 +94,9 @@ def replay(demo, serve, years, send):
     stars = pa.concat_tables(run["Ratings"] for run in tables)["stars"]
     export = tm.versions("movies", home / "registry")["models"][0]["path"]
     rows = rows.append_column("score", pa.array(tm.load(export).predict(rows)))
-    rows = rows.append_column("stars", stars).select(["user", "movie", "event_timestamp", "stars", "score"])
+    rows = rows.append_column("stars", stars).select(
+        ["user", "movie", "event_timestamp", "stars", "score"]
+    )
 
     EventStore(home).export_events("movies", "before.jsonl", until=f"{years[0]}-01-01")
     events, store = EventStore(), FeatureStore(quiet=True)

@@ -172,13 +172,17 @@ def test_rerun_and_prune(cli):
     cli("experiments", "run")
     before = tm.versions("clicks")["models"][0]
     make_clicks(500, 99).to_csv("05.csv", index=False)
-    assert "no period starts" in cli.error("experiments", "rerun", "clicks", "--from", "2026-03-05T01:00")
+    assert "no period starts" in cli.error(
+        "experiments", "rerun", "clicks", "--from", "2026-03-05T01:00"
+    )
     cli("experiments", "rerun", "clicks", "--from", "2026-03-05")
     assert logged()[6:] == ["05 True", "06 False"]
     expected = tm.train("06.csv", from_=tm.train("05.csv", from_="models/04"))
     live = tm.versions("clicks")["models"][0]
     assert (live["version"], live["path"] != before["path"]) == ("06", True)
-    np.testing.assert_allclose(tm.load(live["path"]).predict("06.csv"), expected.predict("06.csv"), atol=1e-6)
+    np.testing.assert_allclose(
+        tm.load(live["path"]).predict("06.csv"), expected.predict("06.csv"), atol=1e-6
+    )
 
     tm.rollback("clicks", version="04")
     Path("models/01/notes.txt").touch()

@@ -21,7 +21,12 @@ def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = find_program("chromium", "Chromium")
     quiet = ["--no-first-run", "--disable-background-networking", "--disable-component-update"]
-    for argument in ("--headless", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND", *quiet):
+    for argument in (
+        "--headless",
+        "--disable-gpu",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        *quiet,
+    ):
         options.add_argument(argument)
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
@@ -44,7 +49,9 @@ def test_bands_sum_up_the_progressive_scores(rows):
     assert (len(weight), weight.sum(), positive.sum()) == (20, rows, figures["positives"])
     assert predicted.sum() / positive.sum() == pytest.approx(figures["calibration"], abs=1e-3)
     auc = roc_auc_score(
-        np.repeat([1, 0], 20), np.tile(predicted / weight, 2), sample_weight=[*positive, *weight - positive]
+        np.repeat([1, 0], 20),
+        np.tile(predicted / weight, 2),
+        sample_weight=[*positive, *weight - positive],
     )
     assert auc == pytest.approx(figures["auc"], abs=0.002)
 
@@ -61,7 +68,9 @@ def test_a_models_page(cli, browser):
     tm.rollback("clicks")
     store = FeatureStore(quiet=True)
     store.apply(FeatureSet("users", {"user": "int64"}, {"v": "int64"}))
-    store.ingest("users", pd.DataFrame({"user": 1, "v": [1, ODD, ODD], "event_timestamp": "2026-03-01"}))
+    store.ingest(
+        "users", pd.DataFrame({"user": 1, "v": [1, ODD, ODD], "event_timestamp": "2026-03-01"})
+    )
     cli("report", "model", "--name", "clicks")
 
     browser.get(Path("report.html").absolute().as_uri())

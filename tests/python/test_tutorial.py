@@ -107,7 +107,9 @@ def scheduling_cells(code, consul):
     return text
 
 
-def test_the_scheduling_cells_under_airflow(cells, code, public_data, s3, consul, serve, cli, monkeypatch):
+def test_the_scheduling_cells_under_airflow(
+    cells, code, public_data, s3, consul, serve, cli, monkeypatch
+):
     lines = gzip.decompress((public_data / "criteo/train.tsv.gz").read_bytes()).splitlines(True)
 
     def put(kind, day):

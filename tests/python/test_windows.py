@@ -320,3 +320,15 @@ def test_windows_alone_rank_real_ratings_without_a_leak(features, public_data):
     scores = LogisticRegression().fit(x[:80_000], y[:80_000]).predict_proba(x[80_000:])[:, 1]
     print(auc := roc_auc_score(y[80_000:], scores))
     assert 0.775 < auc < 0.795
+
+
+def test_an_entity_may_be_in_many_rows_of_a_request(features):
+    features.apply(
+        WindowSet("seen", {"user": "int64"}, {"v": "int64"}, {"all": Window(_.v.tail(2))})
+    )
+    features.ingest(
+        "seen",
+        pa.table({"user": [1, 2, 1], "v": [5, 6, 7], "event_timestamp": [*map(at, range(3))]}),
+    )
+    answer = features.get_online_features(["seen:all"], {"user": [2, 1, 2, None, 1, 3]})
+    assert answer.to_dict()["all"] == [[6], [5, 7], [6], [], [5, 7], []]
