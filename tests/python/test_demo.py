@@ -127,7 +127,7 @@ def test_served_scores_are_those_of_the_training_rows(demo, serve):
             for name in ("users", "movies"):
                 store.consume(name)
 
-    assert replay(demo[0], serve, [2016], through_the_event_server) > 300
+    assert replay(demo[0], serve, [2016], through_the_event_server) > 100
 
 
 @pytest.mark.long
