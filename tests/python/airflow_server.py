@@ -5,8 +5,10 @@ import os
 import signal
 import sqlite3
 import subprocess
+import urllib.request
 from pathlib import Path
 
+from servers import eventually
 from services import BUILD
 
 from bench.brokers import free_ports
@@ -19,6 +21,7 @@ class Airflow:
         self.folder, self.dags = folder, folder / "dags"
         self.dags.mkdir(parents=True)
         (port,) = free_ports(1)
+        self._health = f"http://127.0.0.1:{port}/api/v2/monitor/health"
         settings = {
             "core__load_examples": "False",
             "core__parallelism": "2",
@@ -36,6 +39,12 @@ class Airflow:
         self._environment |= {"AIRFLOW_HOME": str(folder), "SCARF_ANALYTICS": "false"}
         self._environment["PATH"] = f"{PROGRAM.parent}{os.pathsep}{os.environ['PATH']}"
 
+    def _answers(self):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with contextlib.suppress(OSError), direct.open(self._health, timeout=10):
+            return True
+        return False
+
     @contextlib.contextmanager
     def running(self):
         with contextlib.ExitStack() as stack:
@@ -46,11 +55,13 @@ class Airflow:
                 process = subprocess.Popen([PROGRAM, *part], start_new_session=True, **options)
                 stack.callback(process.wait)
                 stack.callback(os.killpg, process.pid, signal.SIGKILL)
+                eventually(self._answers, 180)
             yield self
 
     def tasks(self, dag):
         """Each one's name, state and tries, by period."""
-        query = """SELECT task_id, t.state, try_number FROM task_instance t JOIN dag_run r
-            USING (dag_id, run_id) WHERE dag_id = ? ORDER BY data_interval_start, task_id"""
+        query = """SELECT task_id, t.state, MAX(try_number) FROM task_instance t JOIN dag_run r
+            USING (dag_id, run_id) WHERE dag_id = ?
+            GROUP BY run_id, task_id ORDER BY data_interval_start, task_id"""
         with contextlib.closing(sqlite3.connect(Path(self.folder, "airflow.db"), 60)) as database:
             return database.execute(query, [dag]).fetchall()

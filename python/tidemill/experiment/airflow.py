@@ -97,5 +97,5 @@ def write_dag(ledger: Ledger, record: Record) -> None:
         "task": {k: v for k, v in settings.items() if k not in OF_THE_DAG}
         | {"owner": record["owner"]},
     }
-    file = f"{airflow['dags']}/tidemill-{ledger.name.replace('.', '+')}.py"
+    file = f"{airflow['dags']}/tidemill-{ledger.name}.py"
     native.write_file(file, _DAG.format(spec=json.dumps(spec)).encode())
