@@ -67,7 +67,7 @@ Link::Link(const std::vector<std::string>& addresses, const std::string& token, 
     socket.connect(address);
     connections_->all.push_back({address, std::move(socket)});
   }
-  ask_all(Op::kJoin);
+  for (const Ticket ticket : ask_all(Op::kJoin)) await(ticket);
 }
 
 Link::~Link() = default;
@@ -93,14 +93,29 @@ std::string Link::await(Ticket ticket) {
   return connection.answers.extract(ticket.number).mapped().to_string();
 }
 
-std::string Link::ask_all(Op op, bool flag) {
+std::vector<Link::Ticket> Link::ask_all(Op op, bool flag) {
   MessageWriter request;
   request.put(op);
   request.put(flag);
   std::vector<Ticket> tickets(servers());
   for (uint32_t server = 0; server < servers(); ++server) tickets[server] = ask(server, request);
-  for (const Ticket ticket : std::span(tickets).subspan(1)) await(ticket);
-  return await(tickets.front());
+  return tickets;
+}
+
+bool Link::meet(bool is_candidate) {
+  bool is_chosen = false;
+  for (const Ticket ticket : ask_all(Op::kMeet, is_candidate)) is_chosen = await(ticket) == "1";
+  return is_chosen;
+}
+
+void Link::leave() {
+  for (const Ticket ticket : ask_all(Op::kLeave)) {
+    try {
+      await(ticket);
+    } catch (const PeerLost&) {  // NOLINT(bugprone-empty-catch)
+      // A server ends when its last worker leaves, and ZeroMQ may then drop the unread answer.
+    }
+  }
 }
 
 }  // namespace tidemill::cluster

@@ -35,14 +35,13 @@ class Link {
 
   // Returns when every worker has called it, and all that they sent has been applied.
   // It is true for one of them: the last candidate, if there is any.
-  bool meet(bool is_candidate = false) { return ask_all(Op::kMeet, is_candidate) == "1"; }
-  void leave() { ask_all(Op::kLeave); }
+  bool meet(bool is_candidate = false);
+  void leave();
 
  private:
   struct Connections;
 
-  // Returns the first server's answer.
-  std::string ask_all(Op op, bool flag = false);
+  std::vector<Ticket> ask_all(Op op, bool flag = false);
 
   uint32_t workers_;
   std::unique_ptr<Connections> connections_;

@@ -73,8 +73,9 @@ uint64_t evicted_keys(const Model& model) {
 
 KeyCounts count_keys(const Model& model) {
   KeyCounts counts{model.size().keys};
-  for (const TableFeature& feature : model.features())
+  for (const TableFeature& feature : model.features()) {
     counts.by_feature.push_back(feature.size.keys);
+  }
   return counts;
 }
 
