@@ -40,7 +40,10 @@ class NetworkPass {
  private:
   double kept_share() const { return run_.negative_rate * run_.sampled_at; }
 
+  // A remote table then fetches ahead. Early steps are too large to be missed.
   void announce(const Minibatch& batch) const {
+    constexpr uint64_t kStepsInStrictOrder = 100;
+    if (network_.steps < kStepsInStrictOrder) return;
     for (const auto& [name, embedding] : network_.embeddings) {
       if (sparse::RemoteTable* const remote = embedding->table().remote()) {
         remote->expect(batch.bags(embedding->schema()));

@@ -45,6 +45,11 @@ def test_the_demo_runs_the_whole_loop(cli, demo):
     page = (folder / "report.html").read_text()
     assert "Live version of movies<b>2016</b>" in page
     assert ">TrainingSet</text>" in page
+    registry = folder / ".tidemill/registry"
+    tm.rollback("movies", registry)
+    tm.release("movies", registry)
+    cli("experiments", "rerun", "movies", "--from", "2015-01-01", "--home", folder / ".tidemill")
+    assert tm.versions("movies", registry)["models"][0]["version"] == "2016"
     assert "exists" in cli.attempt("init", folder).stderr.decode()
 
 

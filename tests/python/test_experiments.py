@@ -177,6 +177,7 @@ def test_rerun_and_prune(cli):
     )
     cli("experiments", "rerun", "clicks", "--from", "2026-03-05")
     assert logged()[6:] == ["05 True", "06 False"]
+    assert cli("experiments", "list", "clicks").count("published") == 5
     expected = tm.train("06.csv", from_=tm.train("05.csv", from_="models/04"))
     live = tm.versions("clicks")["models"][0]
     assert (live["version"], live["path"] != before["path"]) == ("06", True)

@@ -109,6 +109,7 @@ def test_local_jobs_from_the_command_line(features, kafka, cli):
     eventually(lambda: processes_here(b"tidemill.jobs") == [])
 
 
+@pytest.mark.long
 def test_the_sdk_drives_spark_jobs_on_the_emulator(features, kafka, redis, workspace, wheel):
     redis_client = Redis.from_url(redis.url)
     redis_client.config_set("requirepass", "hunter2")

@@ -122,6 +122,29 @@ def test_a_module_trains_continues_and_scores(spark):
     np.testing.assert_array_equal(model.predict(TEST), scores)
 
 
+def test_names_as_frames_have_them(spark):
+    rows = LATER.rename(columns={"item": "a.b", "slot": "c`d", "click": "Label"})
+    frame = frame_of(spark, rows)
+    model = tm.train(frame, "label")
+    twice = frame.selectExpr("*", "1 AS z", "2 AS z")
+    scored = model.transform(twice)
+    assert scored.columns == ["label", *rows.columns[1:], "z", "z", "rawPrediction"]
+    found = scored.select("label", "rawPrediction").toArrow()
+    np.testing.assert_array_equal(found["rawPrediction"], tm.train(rows, "label").predict(rows))
+    np.testing.assert_array_equal(found["label"], rows.Label)
+    with pytest.raises(tm.Error, match="no column 'user'"):
+        model.transform(frame.drop("user"))
+    with pytest.raises(tm.Error, match="already has a column"):
+        model.transform(frame.selectExpr("*", "1 AS RAWPREDICTION"))
+
+
+def test_a_short_run_of_one_worker_is_that_of_one_machine(spark):
+    there = fit(frame_of(spark, LATER), server_count=2)
+    np.testing.assert_allclose(there.predict(TEST), fit(LATER).predict(TEST), atol=1e-6)
+    with pytest.raises(tm.Error, match=r"ZeroDivisionError: .*test_spark_training.py, line"):
+        fit(frame_of(spark, LATER), loss_function=lambda *_: 1 / 0)
+
+
 def test_transform_is_lazy(spark):
     def explode(batches):
         raise RuntimeError("it ran")

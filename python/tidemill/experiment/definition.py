@@ -108,7 +108,7 @@ class Experiment:
         with ledger.locked("definition", None):
             old = ledger.read() if ledger.exists() else None
             new = {"backfill": None, "online": None, "revision": 0, "catch_up_before": ""}
-            record = (old or new) | latest
+            record = (old or new | {"published_before": {}}) | latest
             if old:
                 _check_change(ledger, old, record, kind)
             record["resume"] = old and old["resume"]

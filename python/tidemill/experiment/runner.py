@@ -83,6 +83,8 @@ class Runner:
         tried = ledger.outcome("tried", period.start) or {"attempts": 1, "error": None}
         self.errors[key] = tried["error"] = tried["error"] or cause
         ledger.put("tried", period.start, tried)
+        if tried["error"] == cause and not self._quiet:
+            print(f"{ledger.name}: {cause}", file=sys.stderr)
         pause = settings["retry_delay"] * (1 if failures < settings["retries"] else _LONG_PAUSE)
         self._failures[key] = failures + 1, time.monotonic() + pause
 
@@ -112,6 +114,10 @@ def forget_from(ledger: Ledger, start: dt.datetime) -> int:
             raise Error(f"the earlier period {first} is not done; rerun from there")
         _require_start(ledger, start)
         done = [each for each in ledger.starts("done") if each >= start]
+        for each in done:
+            # Those versions may still be live, so pruning must know of them.
+            if published := (ledger.outcome("done", each) or {}).get("published"):
+                record["published_before"][text_of(each)] = published
         record["revision"] += 1
         record["resume"] = text_of(start)
         # Only the latest should publish.

@@ -25,13 +25,13 @@ def _require_revision(ledger: Ledger, revision: int) -> Record:
     return record
 
 
-def _perform(submission: Record, period: Period, is_catchup: bool) -> None:
+def _perform(submission: Record, period: Period, is_catchup: bool, force: bool) -> None:
     if os.path.isdir(submission["folder"]):
         os.chdir(submission["folder"])
         sys.path.insert(0, submission["folder"])
         os.environ["TIDEMILL_HOME"] = submission["home"]
     try:
-        work.perform(submission["work"], period, is_catchup)
+        work.perform(submission["work"], period, is_catchup, force)
     except SystemExit as end:
         if end.code:
             raise
@@ -48,13 +48,17 @@ def run_period(ledger: Ledger, revision: int, start: dt.datetime) -> None:
     ledger.put("tried", start, facts | {"error": None})
     schedule.current = scheduled = schedule.Scheduled(ledger.name, str(period), revision)
     try:
-        _perform(submission, period, is_catchup)
+        # The last period of a rerun publishes, whatever is cached.
+        _perform(submission, period, is_catchup, str(period) == record["catch_up_before"])
     except (Exception, SystemExit) as error:
         ledger.put("tried", start, facts | {"error": _cause(error)})
         raise
     _require_revision(ledger, revision)
     facts["seconds"] = round(time.monotonic() - began, 3)
-    ledger.put("done", start, facts | pruning.placed(scheduled.made))
+    made = pruning.placed(scheduled.made)
+    earlier = record["published_before"].get(str(period), [])
+    made["published"] += [each for each in earlier if each not in made["published"]]
+    ledger.put("done", start, facts | made)
     ledger.drop("tried", start)
     if record["keep"]:
         try:

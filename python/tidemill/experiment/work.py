@@ -62,12 +62,12 @@ def pipeline_of(work: Record) -> Pipeline | None:
     return Pipeline(work["pipeline"], **work["options"]) if "pipeline" in work else None
 
 
-def perform(work: Record, period: Period, is_catchup: bool) -> None:
+def perform(work: Record, period: Period, is_catchup: bool, force: bool) -> None:
+    """`force` is for a pipeline."""
     if pipeline := pipeline_of(work):
         whole_days = period.start.time() == period.end.time() == dt.time()
-        run = pipeline.run(
-            *work["modules"], date=period.start.date() if whole_days else period.start
-        )
+        date = period.start.date() if whole_days else period.start
+        run = pipeline.run(*work["modules"], date=date, force=force)
         assert schedule.current is not None
         # A cached module trains nothing, and the cache sees to its own models.
         reports = pipeline.trainings(run.date)

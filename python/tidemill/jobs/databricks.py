@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -16,12 +17,18 @@ _STATES = {"RUNNING": "RUNNING", "TERMINATING": "ABORTING", "SKIPPED": "ERROR"}
 _RESULTS = {"SUCCESS": "COMPLETED", "CANCELED": "ABORTED"}
 
 
+def _is_not_about_metadata(record: logging.LogRecord) -> bool:
+    return "resolve config from host metadata" not in record.getMessage()
+
+
 def workspace_client(host: str, token: str) -> Any:
     try:
         from databricks.sdk import WorkspaceClient
         from databricks.sdk.config import Config
     except ImportError:
         raise Error("this needs Databricks' SDK: install Tidemill's databricks extra") from None
+    # The SDK warns of this at every call, and then goes on.
+    logging.getLogger("databricks.sdk").addFilter(_is_not_about_metadata)
     waits = {"retry_timeout_seconds": _WAIT_SECONDS, "http_timeout_seconds": _WAIT_SECONDS}
     return WorkspaceClient(config=Config(host=host, token=token, auth_type="pat", **waits))
 

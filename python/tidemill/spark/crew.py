@@ -13,7 +13,7 @@ from pyspark import BarrierTaskContext, TaskContext
 from tidemill._engine import Error, native
 from tidemill.spark.parcels import COLUMNS, Parcel, opened
 from tidemill.spark.session import positive, setting
-from tidemill.spark.tasks import Batches
+from tidemill.spark.tasks import Batches, mapped
 from tidemill.training.stages import SessionDefault
 
 _ROWS_IN_A_PARCEL = 1024
@@ -57,7 +57,7 @@ class Crew:
 
     def run(self, frame: Any, roles: Roles, columns: Any) -> Any:
         """What the roles yield, as a frame with these columns. Each worker gets a share of rows."""
-        parcels = frame.mapInArrow(self._deal, COLUMNS)
+        parcels = mapped(frame, self._deal, COLUMNS)
         dealt = parcels.repartitionById(
             self.workers + self.servers, parcels["address"].cast("int")
         ).sortWithinPartitions("sender", "number")

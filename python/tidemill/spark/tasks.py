@@ -8,11 +8,13 @@ from typing import Any
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
+from pyspark.sql.pandas.types import to_arrow_schema
 
 from tidemill._engine import Error
 
 REPORT = "report string"
 _LOST = "Python worker exited unexpectedly|ExecutorLostFailure"
+_LAST_FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n(?:    .*\n)*([\w.]+(?:: .*)?)$', re.M)
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -24,6 +26,19 @@ def numbered(spark: Any, count: int) -> Any:
 
 def numbers_in(batches: Batches) -> Iterator[int]:
     return (number for batch in batches for number in batch["id"].to_pylist())
+
+
+def mapped(frame: Any, work: Callable[[Batches], Batches], schema: Any) -> Any:
+    """As `mapInArrow`, which fails on names with dots or that repeat."""
+    names = frame.columns
+    plain = frame.toDF(*(f"c{at}" for at in range(len(names))))
+    return plain.mapInArrow(lambda batches: work(b.rename_columns(names) for b in batches), schema)
+
+
+def empty_row(frame: Any) -> pa.Table:
+    """It shows the engine a frame's columns, without running anything."""
+    schema = to_arrow_schema(frame.schema)
+    return pa.table([pa.nulls(1, field.type) for field in schema], names=schema.names)
 
 
 def as_report(text: str) -> pa.RecordBatch:
@@ -39,6 +54,8 @@ def collected(reports: Any) -> list[str]:
             raise Error(found[1]) from error
         if re.search(_LOST, str(error)):
             raise Error("a Spark task was lost: it was killed, or ran out of memory") from error
+        if found := _LAST_FRAME.search(str(error)):
+            raise Error(f"{found[3]}, at {found[1]}, line {found[2]}, in a Spark task") from error
         raise
 
 

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from tidemill._engine import Error, native
 from tidemill.data import to_dataset
 from tidemill.features.sources import location_of
 from tidemill.spark.crew import Crew
 from tidemill.spark.models import loaded, packed
-from tidemill.spark.tasks import REPORT, Batches, as_report, collected
+from tidemill.spark.tasks import REPORT, Batches, as_report, collected, empty_row
 from tidemill.training.maker import Maker
 from tidemill.training.model import Model, Stored
 from tidemill.training.run import train
@@ -70,10 +69,7 @@ class _Training:
 
 
 def _sample(frame: Any, is_surveyed: bool) -> Any:
-    if is_surveyed:
-        return frame.limit(_SURVEYED_ROWS).toArrow()
-    schema = to_arrow_schema(frame.schema)
-    return pa.table([pa.nulls(1, field.type) for field in schema], names=schema.names)
+    return frame.limit(_SURVEYED_ROWS).toArrow() if is_surveyed else empty_row(frame)
 
 
 def _only(frame: Any, columns: list[str]) -> Any:

@@ -30,6 +30,14 @@ def refuse_name_in_use(names: list[str], score_name: str) -> None:
         )
 
 
+def refuse_other_label(names: list[str], label_name: str, label: str) -> None:
+    if label_name in names and label_name.lower() != label.lower():
+        raise Error(
+            f"the data has a column {label_name!r} that is not the label {label!r}; "
+            "choose another output_label_column_name"
+        )
+
+
 def scored(
     engine: native.Model, data: Any, names: tuple[str, str], threads: int | None, quiet: bool
 ) -> Any:
@@ -53,11 +61,7 @@ def _with_scores(
     labels = [batch.labels() for batch in batches]
     added = {}
     if any(map(len, labels)):
-        if label_name in names and label_name.lower() != label.lower():
-            raise Error(
-                f"the data has a column {label_name!r} that is not the label {label!r}; "
-                "choose another output_label_column_name"
-            )
+        refuse_other_label(names, label_name, label)
         known = [
             y if len(y) else np.full(len(p), np.nan) for y, p in zip(labels, scores, strict=True)
         ]
