@@ -76,7 +76,7 @@ def test_retrieval_gives_the_rows_of_one_machine(features, spark, monkeypatch):
     small, feast = {"max_memory": "100MB"}, {"as_known": False, "full_feature_names": True}
     shuffled = []
     monkeypatch.setattr(retrieval, "_write_all", noting_parts(retrieval._write_all, shuffled))
-    for cost, options in ((0, small), (0.6, feast), (100, small)):
+    for cost, options in ((0, small), (0.9, feast), (100, small)):
         monkeypatch.setattr(retrieval, "_COST_OF_A_SHUFFLE", cost)
         alone = features.get_historical_features("asked", wanted, **options).write()
         expected = read_training_set(alone)
