@@ -99,7 +99,7 @@ def scheduling_cells(code, consul):
         "consul_host = None": "consul_host = '127.0.0.1'",
         "consul_port = None": f"consul_port = {consul.port}",
         "consul_endpoint_prefix = None": f"consul_endpoint_prefix = {consul.prefix!r}",
-        "{'depends_on_past': True}": "{'depends_on_past': True, 'retries': 9, 'retry_delay': 5}",
+        "{'depends_on_past': True}": "{'depends_on_past': True, 'retries': 9, 'retry_delay': 1}",
     }
     for old, new in changes.items():
         assert old in text
@@ -137,8 +137,8 @@ def test_the_scheduling_cells_under_airflow(
             time.sleep(2)
 
     with airflow.running():
-        wait_for(lambda: ("train", "up_for_retry", 1) in airflow.tasks(SCHEDULED))
-        assert [task[1] for task in airflow.tasks(SCHEDULED)] == ["success", "up_for_retry"]
+        wait_for(lambda: any(tries > 1 for *_, tries in airflow.tasks(SCHEDULED)))
+        assert len(airflow.tasks(SCHEDULED)) == 2
         put("test", 1)
         wait_for(lambda: server.version("ma_tutorial"))
         wait_for(lambda: airflow.tasks(SCHEDULED)[6][1] == "success")

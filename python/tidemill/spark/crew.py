@@ -51,6 +51,11 @@ class Crew:
                 raise Error(
                     f"worker_count {workers} and server_count {servers} need {workers + servers} "
                     f"tasks at once, and Spark ({context.master}) has slots for {slots}"
+                    + (
+                        "; for slow executors, raise spark.tidemill.executorWaitSeconds"
+                        if patience
+                        else ""
+                    )
                 )
             time.sleep(0.2)
         return cls(workers, servers)

@@ -16,7 +16,7 @@ _DEFAULTS = {
     "serverCount": "1",
     "workerMemory": "5G",
     "coordinatorMemory": "5G",
-    "executorWaitSeconds": "30",
+    "executorWaitSeconds": "60",
 }
 
 
