@@ -126,7 +126,7 @@ def test_names_as_frames_have_them(spark):
     rows = LATER.rename(columns={"item": "a.b", "slot": "c`d", "click": "Label"})
     frame = frame_of(spark, rows)
     model = tm.train(frame, "label")
-    twice = frame.selectExpr("*", "1 AS z", "2 AS z")
+    twice = frame.selectExpr("*", "1 AS z", "now() AS z")
     scored = model.transform(twice)
     assert scored.columns == ["label", *rows.columns[1:], "z", "z", "rawPrediction"]
     found = scored.select("label", "rawPrediction").toArrow()

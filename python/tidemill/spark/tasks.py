@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from tidemill._engine import Error
 
@@ -36,8 +35,8 @@ def mapped(frame: Any, work: Callable[[Batches], Batches], schema: Any) -> Any:
 
 
 def empty_row(frame: Any) -> pa.Table:
-    """It shows the engine a frame's columns, without running anything."""
-    schema = to_arrow_schema(frame.schema)
+    """It shows the engine a frame's columns, without reading its rows."""
+    schema = frame.limit(0).toArrow().schema
     return pa.table([pa.nulls(1, field.type) for field in schema], names=schema.names)
 
 
