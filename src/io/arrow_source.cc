@@ -1,4 +1,4 @@
-#include <arrow/array/array_base.h>
+#include <arrow/array/array_nested.h>
 #include <arrow/record_batch.h>
 
 #include <algorithm>
@@ -11,6 +11,13 @@ namespace tidemill::io {
 namespace {
 
 constexpr const char* kName = "the table";
+
+template <class List>
+int64_t items_in(const arrow::Array& column) {
+  if (column.type_id() != List::TypeClass::type_id) return 0;
+  const auto& list = static_cast<const List&>(column);
+  return list.value_offset(list.length()) - list.value_offset(0);
+}
 
 class ArrowSource final : public Source {
  public:
@@ -26,7 +33,7 @@ class ArrowSource final : public Source {
       offset_ = 0;
       if (!current_) return {};
     }
-    const int64_t rows = std::min(columns_->rows_per_batch(), current_->num_rows() - offset_);
+    const int64_t rows = std::min(rows_per_piece(), current_->num_rows() - offset_);
     Piece piece = [columns = columns_, whole = current_, offset = offset_, first = taken_, rows] {
       arrow::ArrayVector arrays;
       for (const int column : columns->needed()) {
@@ -42,6 +49,18 @@ class ArrowSource final : public Source {
   bool may_wait() const override { return !in_memory_; }
 
  private:
+  // A piece of long lists would otherwise overflow the cache, and leave other threads idle.
+  int64_t rows_per_piece() const {
+    constexpr int64_t kItems = 160 << 10;
+    int64_t items = 1;
+    for (const int place : columns_->needed()) {
+      const auto column = current_->column(place);
+      items += items_in<arrow::ListArray>(*column) + items_in<arrow::LargeListArray>(*column);
+    }
+    const int64_t rows = columns_->rows_per_batch();
+    return items <= kItems ? rows : std::min(rows, kItems * current_->num_rows() / items + 1);
+  }
+
   bool in_memory_;
   std::shared_ptr<arrow::RecordBatchReader> reader_;
   std::shared_ptr<const TableColumns> columns_;
