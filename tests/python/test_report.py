@@ -102,6 +102,7 @@ def test_a_models_page(cli, browser):
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 def test_odd_models_and_mistakes(cli, root, clicks):
     tm.train(clicks.assign(click=0), "click").export("no-positives")
     formats = root / "tests" / "formats"
