@@ -16,6 +16,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Most of a file's time goes to the libraries' headers, which a batch reads once.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile a part's files in batches")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 13 CACHE STRING "Files in a batch, or 0 for the whole part")
 
 find_program(CCACHE ccache)
 if(CCACHE)

@@ -61,8 +61,11 @@ lint: .venv/lint.stamp .venv/tools.stamp
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
-	$(CONFIGURE) -B build/lint -DTIDEMILL_FRONTS=ON -DTIDEMILL_TESTS=ON -DTIDEMILL_FUZZ=ON
-	@printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
+	$(BIN)/python scripts/check_names.py
+	$(CONFIGURE) -B build/lint -DTIDEMILL_FRONTS=ON -DTIDEMILL_TESTS=ON -DTIDEMILL_FUZZ=ON \
+	  -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+	@grep -oP '"file": "\K[^"]+' build/lint/compile_commands.json | grep -v nanobind | \
+	  xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy -p build/lint --quiet
 
 format: .venv/lint.stamp
 	$(BIN)/ruff check --quiet --select I --fix .

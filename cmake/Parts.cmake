@@ -4,11 +4,19 @@ target_compile_definitions(tidemill_settings INTERFACE XXH_INLINE_ALL)
 # Without contraction, the compiler's choice of fused multiply-adds cannot change a result.
 target_compile_options(tidemill_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)  # GCC 12 sees overlaps in std::string that are not there.
+  # GCC 12 sees overlaps in std::string that are not there, and takes a batch's files for headers.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-subobject-linkage>)
 
 # tidemill_part(NAME LIBRARY...) makes tidemill_NAME from the sources in the current folder.
 function(tidemill_part name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_library(tidemill_${name} STATIC ${sources})
   target_link_libraries(tidemill_${name} PUBLIC tidemill_settings ${ARGN})
+  foreach(source ${sources})
+    # Highway includes such a file again for each instruction set.
+    file(STRINGS ${source} includes_itself REGEX "foreach_target\\.h")
+    if(includes_itself)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
 endfunction()

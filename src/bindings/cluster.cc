@@ -11,7 +11,6 @@ namespace {
 using cluster::Coordinator;
 using cluster::Keeper;
 using cluster::Link;
-using cluster::Plan;
 using cluster::Server;
 
 std::vector<model::Json> parsed(const std::vector<std::string>& reports) {
@@ -59,7 +58,7 @@ void bind_servers(nb::module_& module) {
       .def_static(
           "for_training",
           [](const std::string& plan, uint32_t index, uint32_t count, int threads) {
-            return Keeper(Plan::parse(plan), {index, count}, threads);
+            return Keeper(cluster::Plan::parse(plan), {index, count}, threads);
           },
           WithoutGil())
       .def_static(
@@ -88,7 +87,7 @@ void bind_workers(nb::module_& module) {
       [](const std::string& plan, const std::shared_ptr<Link>& link, const io::Dataset* rows,
          nb::handle hooks, int threads, bool quiet) {
         Progress progress(quiet, check_interrupt);
-        return model::to_text(cluster::train_share(Plan::parse(plan), link, rows,
+        return model::to_text(cluster::train_share(cluster::Plan::parse(plan), link, rows,
                                                    *python_maker(hooks), threads, progress));
       },
       nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), WithoutGil());

@@ -20,7 +20,7 @@ std::optional<char> delimiter_of(const OptionalText& text) {
   return text ? std::optional(parse_delimiter(*text)) : std::nullopt;
 }
 
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+std::string_view text_in(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 nb::capsule read(const TableFiles& files, Format format, const SchemaFile& schema,
                  const std::vector<std::string>& columns) {
@@ -66,7 +66,7 @@ void bind_tables(nb::module_& module) {
           "__init__",
           [](SchemaFile* self, const nb::bytes& text, const std::string& source,
              const OptionalText& delimiter, std::optional<bool> header) {
-            SchemaFile schema = parse_schema_file(view_of(text), source);
+            SchemaFile schema = parse_schema_file(text_in(text), source);
             if (delimiter) schema.delimiter = delimiter_of(delimiter);
             if (header) schema.header = header;
             new (self) SchemaFile(std::move(schema));
@@ -147,7 +147,7 @@ void bind_files(nb::module_& module) {
       },
       WithoutGil());
   module.def("write_file", [](const std::string& url, const nb::bytes& bytes) {
-    const std::string_view text = view_of(bytes);
+    const std::string_view text = text_in(bytes);
     const nb::gil_scoped_release released;
     write_file(Location(url), text);
   });
@@ -155,7 +155,7 @@ void bind_files(nb::module_& module) {
       "file_checksum", [](const std::string& url) { return file_checksum(Location(url)); },
       WithoutGil());
   module.def("parse_properties", [](const nb::bytes& text, std::string_view source) {
-    return parse_properties(view_of(text), source);
+    return parse_properties(text_in(text), source);
   });
 }
 

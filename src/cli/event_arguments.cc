@@ -81,7 +81,7 @@ void add_import(CLI::App& events) {
       ->required();
 }
 
-void add_export(CLI::App& events) {
+void add_event_export(CLI::App& events) {
   const auto [parser, command] = add_store_command<ExportEventsCommand>(
       events, "export", "Write events as JSON lines or Parquet",
       "export --app shop --out events.jsonl.zst");
@@ -118,7 +118,7 @@ void add_undo(CLI::App& events) {
   add_app(parser, command);
 }
 
-void add_serve(CLI::App& events) {
+void add_event_serve(CLI::App& events) {
   const auto [parser, command] = add_store_command<ServeEventsCommand>(
       events, "serve", "Take events over HTTP, as PredictionIO does", "serve --clean engine.json");
   command.options.port = 7070;
@@ -138,8 +138,8 @@ void add_serve(CLI::App& events) {
 void add_event_commands(CLI::App& app) {
   CLI::App& events = add_group(app, "events", "Take, keep and clean behaviour events",
                                "import --app shop events.jsonl");
-  for (const auto add_to : {add_apps, add_keys, add_import, add_export, add_properties, add_clean,
-                            add_undo, add_serve}) {
+  for (const auto add_to : {add_apps, add_keys, add_import, add_event_export, add_properties,
+                            add_clean, add_undo, add_event_serve}) {
     add_to(events);
   }
 }

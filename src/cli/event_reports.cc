@@ -8,7 +8,7 @@
 namespace tidemill::cli {
 namespace {
 
-using events::Json;
+using Json = nlohmann::ordered_json;
 
 std::string allowed(const Json& key) {
   const auto names = key["events"].get<std::vector<std::string>>();

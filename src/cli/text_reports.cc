@@ -13,7 +13,7 @@
 namespace tidemill::cli {
 namespace {
 
-using model::Json;
+using Json = nlohmann::ordered_json;
 
 std::string figure(const Json& value) {
   return value.is_null() ? "-" : fmt::format("{:.4f}", value.get<double>());

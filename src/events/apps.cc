@@ -14,7 +14,6 @@ namespace {
 
 constexpr size_t kMaxChannels = 256;
 constexpr size_t kKeyIdDigits = 12;
-constexpr auto kWrite = Database::Access::kWrite;
 
 // Random, so that nothing cached for a deleted app or channel is ever taken for a new one's.
 int64_t new_id() { return ShortText::read<int64_t>(random_bytes(8).data()) & INT64_MAX; }
@@ -102,7 +101,7 @@ Json describe(Database& database, const std::string& name, int64_t app) {
 Json new_app(Store& store, const std::string& name, const NewKey& key) {
   check_app_name(name);
   const Store::Connection database = store.connect_or_create();
-  Transaction transaction(*database, kWrite);
+  Transaction transaction(*database, Database::Access::kWrite);
   if (all_apps(*database).contains(name)) {
     throw Refusal(
         fmt::format("the app {} exists; `events key new` gives it another key", quote(name)));
@@ -117,7 +116,7 @@ Json new_app(Store& store, const std::string& name, const NewKey& key) {
 
 Json new_key(Store& store, const std::string& app, const NewKey& key) {
   const Store::Connection database = store.connect();
-  Transaction transaction(*database, kWrite);
+  Transaction transaction(*database, Database::Access::kWrite);
   Json report = add_key(*database, app, key);
   transaction.commit();
   return report;
@@ -135,7 +134,7 @@ Json list_apps(Store& store) {
 
 Json delete_key(Store& store, const std::string& app, const std::string& id) {
   const Store::Connection database = store.connect();
-  Transaction transaction(*database, kWrite);
+  Transaction transaction(*database, Database::Access::kWrite);
   const int64_t owner = app_id(*database, app);
   if (id.size() != kKeyIdDigits || id.find_first_not_of("0123456789abcdef") != std::string::npos ||
       !database->number("DELETE FROM tidemill_keys WHERE app = $1 AND digest LIKE $2 RETURNING app",
@@ -150,7 +149,7 @@ Json delete_key(Store& store, const std::string& app, const std::string& id) {
 
 Json delete_events(Store& store, const LogName& name) {
   const Store::Connection database = store.connect();
-  Transaction transaction(*database, kWrite);
+  Transaction transaction(*database, Database::Access::kWrite);
   if (name.channel.empty()) {
     database->run("DELETE FROM tidemill_apps WHERE id = $1", {app_id(*database, name.app)});
   } else {

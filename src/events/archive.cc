@@ -7,11 +7,7 @@
 #include "events/apps.h"
 
 namespace tidemill::events {
-namespace {
-
-constexpr auto kWrite = Database::Access::kWrite;
-
-}  // namespace
+namespace {}  // namespace
 
 Archive::Archive(Database& database, const std::string& app, int64_t patience, Progress& progress)
     : database_(database), name_(app), app_(app_id(database, app)) {
@@ -34,7 +30,7 @@ Archive::~Archive() {
 }
 
 void Archive::keep_for(int64_t duration) {
-  Transaction transaction(database_, kWrite);
+  Transaction transaction(database_, Database::Access::kWrite);
   database_.run("UPDATE tidemill_cleans SET keep = $2 WHERE app = $1", {app_, duration});
   transaction.commit();
 }
@@ -50,7 +46,7 @@ void Archive::expire(std::optional<int64_t> given_now) {
         if (due) last = row.number(0);
       });
   if (last == 0) return;
-  Transaction transaction(database_, kWrite);
+  Transaction transaction(database_, Database::Access::kWrite);
   database_.run(
       "UPDATE tidemill_apps SET whole_from = (SELECT MAX(whole_from) FROM (SELECT whole_from"
       " FROM tidemill_apps WHERE id = $1 UNION SELECT whole_from FROM tidemill_cleans"
@@ -61,7 +57,7 @@ void Archive::expire(std::optional<int64_t> given_now) {
 }
 
 void Archive::start_clean(bool compresses, std::optional<int64_t> given_now, int64_t keep) {
-  Transaction transaction(database_, kWrite);
+  Transaction transaction(database_, Database::Access::kWrite);
   clean_ =
       database_
           .number("SELECT COALESCE(MAX(number + finished), 1) FROM tidemill_cleans WHERE app = $1",
@@ -77,7 +73,7 @@ void Archive::start_clean(bool compresses, std::optional<int64_t> given_now, int
 }
 
 int64_t Archive::start_undo() {
-  Transaction transaction(database_, kWrite);
+  Transaction transaction(database_, Database::Access::kWrite);
   int64_t made = 0;
   database_.run(
       "UPDATE tidemill_cleans SET finished = 0 WHERE app = $1 AND number ="
@@ -97,7 +93,7 @@ int64_t Archive::start_undo() {
 }
 
 void Archive::finish() {
-  Transaction transaction(database_, kWrite);
+  Transaction transaction(database_, Database::Access::kWrite);
   database_.run("UPDATE tidemill_cleans SET finished = 1 WHERE app = $1 AND number = $2",
                 {app_, clean_});
   database_.run(

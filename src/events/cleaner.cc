@@ -13,7 +13,6 @@
 namespace tidemill::events {
 namespace {
 
-constexpr auto kWrite = Database::Access::kWrite;
 constexpr int64_t kSevenDays = int64_t{7} * 24 * 3600 * 1000;
 
 // One step of a plan, applied to the segments that hold its events.
@@ -88,7 +87,7 @@ void carry_out(const CleanPlan& plan, Store& store, Database& writer, int64_t lo
         Rewrite rewrite(plan, step, std::move(segments));
         if (!rewrite.is_needed()) return {};
         return [&, step, rewrite = std::move(rewrite)]() mutable {
-          Transaction transaction(writer, kWrite);
+          Transaction transaction(writer, Database::Access::kWrite);
           Log log(writer, log_id);
           if (!rewrite.is_current(log)) rewrite = Rewrite(plan, step, read(writer, step));
           rewrite.write(log, archive);
@@ -190,7 +189,7 @@ Json undo(Store& store, const std::string& app, Progress& progress) {
   size_t restored = 0;
   progress.start("Restoring");
   while (true) {
-    Transaction transaction(*database, kWrite);
+    Transaction transaction(*database, Database::Access::kWrite);
     std::optional<Archive::Step> step = archive.pop();
     if (!step) break;
     restored += restore(Log(*database, step->log), std::move(step->events.list),

@@ -17,8 +17,6 @@
 namespace tidemill::events {
 namespace {
 
-constexpr auto kWrite = Database::Access::kWrite;
-
 // Files are read and checked to the end before the store is locked.
 class Import {
  public:
@@ -131,7 +129,7 @@ Json import_events(Store& store, const LogName& name, const std::vector<std::str
 
   progress.start("Storing");
   const Store::Connection database = store.connect();
-  Transaction transaction(*database, kWrite);
+  Transaction transaction(*database, Database::Access::kWrite);
   const int64_t stored = import.store_in(open_for_writing(*database, name));
   transaction.commit();
   progress.clear();
@@ -157,7 +155,7 @@ std::vector<std::string> insert_events(Store& store, const LogName& name, std::s
   ids.reserve(reader.events.list.size());
   for (const Event& event : reader.events.list) ids.emplace_back(event.id);
   const Store::Connection database = store.connect();
-  Transaction transaction(*database, kWrite);
+  Transaction transaction(*database, Database::Access::kWrite);
   Log log = open_for_writing(*database, name);
   known[log.id()].drop_known(log, reader.events.list);
   log.append(reader.events.list);
@@ -167,7 +165,7 @@ std::vector<std::string> insert_events(Store& store, const LogName& name, std::s
 
 Erasure erase_event(Database& database, int64_t app, int64_t log_id, int64_t number,
                     std::string_view id) {
-  Transaction transaction(database, kWrite);
+  Transaction transaction(database, Database::Access::kWrite);
   Log log(database, log_id);
   const std::vector<Segment> segments = log.read({number, number});
   Events events = unpack(segments);

@@ -7,7 +7,7 @@
 namespace tidemill::expr {
 namespace {
 
-Type comparable(Expression& call) {
+Type check_comparison(Expression& call) {
   unify(call);
   for (Expression& arg : call.args) expect_ordered(call, arg);
   return arrow::boolean();
@@ -51,7 +51,7 @@ Datum choose(const Expression& /*call*/, const Args& args) {
 }
 
 Type check_is_in(Expression& call) {
-  comparable(call);
+  check_comparison(call);
   for (const Expression& value : std::span(call.args).subspan(1)) {
     if (!value.constant) fail("isin takes a list of plain values");
   }
@@ -116,7 +116,7 @@ std::vector<Function> logic_functions() {
       {"cast", 1, 1, check_cast, cast}};
   for (const char* name :
        {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}) {
-    all.push_back({name, 2, 2, comparable, same_name});
+    all.push_back({name, 2, 2, check_comparison, same_name});
   }
   return all;
 }

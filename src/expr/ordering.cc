@@ -13,7 +13,7 @@
 namespace tidemill::expr {
 namespace {
 
-constexpr uint64_t kSign = uint64_t{1} << 63;
+constexpr uint64_t kTopBit = uint64_t{1} << 63;
 // Text is compared this many bytes at a time.
 constexpr size_t kTextStep = 11;
 
@@ -35,10 +35,10 @@ class KeyReader {
     const Item null = {row, UINT32_MAX, UINT64_MAX};
     if (!presence_.has(row)) return null;
     if (kind_ == Kind::kText) return text_item(row, depth);
-    if (kind_ != Kind::kFloat) return {row, 0, words_[row] ^ kSign ^ flip_};
+    if (kind_ != Kind::kFloat) return {row, 0, words_[row] ^ kTopBit ^ flip_};
     const double number = std::bit_cast<double>(words_[row]) + 0.0;
     const auto bits = std::bit_cast<uint64_t>(number);
-    return std::isnan(number) ? null : Item{row, 0, bits ^ (-(bits >> 63) | kSign) ^ flip_};
+    return std::isnan(number) ? null : Item{row, 0, bits ^ (-(bits >> 63) | kTopBit) ^ flip_};
   }
 
   // Whether rows that have this item may still differ in this key.

@@ -19,7 +19,7 @@ Datum change_case(const Expression& expression, const Args& args) {
 
 Datum length(const Expression& /*call*/, const Args& args) { return call("utf8_length", args); }
 
-Datum trim(const Expression& expression, const Args& args) {
+Datum trim_texts(const Expression& expression, const Args& args) {
   const compute::TrimOptions options(expression.option<std::string>("characters"));
   return call("utf8_" + std::string(expression.function->name), args, &options);
 }
@@ -60,8 +60,8 @@ Datum concat(const Expression& /*call*/, const Args& args) {
 
 std::vector<Function> text_functions() {
   return {{"lower", 1, 1, on_text, change_case}, {"upper", 1, 1, on_text, change_case},
-          {"length", 1, 1, on_text, length},     {"trim", 1, 1, on_text, trim},
-          {"ltrim", 1, 1, on_text, trim},        {"rtrim", 1, 1, on_text, trim},
+          {"length", 1, 1, on_text, length},     {"trim", 1, 1, on_text, trim_texts},
+          {"ltrim", 1, 1, on_text, trim_texts},  {"rtrim", 1, 1, on_text, trim_texts},
           {"starts_with", 1, 1, on_text, match}, {"ends_with", 1, 1, on_text, match},
           {"contains", 1, 1, on_text, match},    {"matches", 1, 1, on_text, match},
           {"replace", 1, 1, on_text, replace},   {"replace_matches", 1, 1, on_text, replace},

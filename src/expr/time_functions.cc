@@ -6,13 +6,13 @@
 namespace tidemill::expr {
 namespace {
 
-Type as_timestamp(Expression& call) {
+Type expect_timestamp(Expression& call) {
   if (call.args[0].kind() == Kind::kDate) call.args[0].convert_to(type_named("timestamp"));
   return expect(call, call.args[0], {Kind::kTimestamp});
 }
 
 Type check_part(Expression& call) {
-  as_timestamp(call);
+  expect_timestamp(call);
   return arrow::int64();
 }
 
@@ -23,7 +23,7 @@ Datum part(const Expression& expression, const Args& args) {
 Type check_floor(Expression& call) {
   const auto seconds = call.option<int64_t>("seconds");
   if (seconds < 1 || seconds > INT32_MAX) fail("a time can be floored to 1 second or more");
-  return as_timestamp(call);
+  return expect_timestamp(call);
 }
 
 Datum floor_time(const Expression& expression, const Args& args) {

@@ -70,7 +70,7 @@ void read_list(Reader list, Cell& cell) {
 }
 
 // Its fields 1 to 7 are in the order of Item, and 11 to 17 are their lists.
-Cell read_value(Reader value) {
+Cell read_cell(Reader value) {
   Cell cell{Cell::Kind::kNull};
   while (value.next()) {
     const uint32_t tag = value.tag();
@@ -123,7 +123,7 @@ void read_feature_row(std::string_view bytes,
           if (field.tag() == 1) {
             name = bytes_of(field);
           } else if (field.tag() == 2) {
-            cell = read_value(message_of(field));
+            cell = read_cell(message_of(field));
           } else {
             field.skip();
           }

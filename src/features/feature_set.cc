@@ -9,9 +9,9 @@
 namespace tidemill::features {
 namespace {
 
-using Kind = FeatureSet::Kind;
+using SetKind = FeatureSet::Kind;
 
-constexpr int kFormat = 1;
+constexpr int kDefinitionFormat = 1;
 constexpr std::array<std::string_view, 4> kSources = {"", "kafka", "events", "properties"};
 constexpr size_t kMaxFields = 4096;
 
@@ -31,7 +31,7 @@ Json types_of(const std::vector<Field>& fields) {
 }
 
 void check_fields(const FeatureSet& set) {
-  if (set.entities.empty() && set.kind != Kind::kDerived) fail("it needs an entity");
+  if (set.entities.empty() && set.kind != SetKind::kDerived) fail("it needs an entity");
   if (set.offered.empty()) fail("it needs a feature");
   if (set.entities.size() + std::max(set.features.size(), set.offered.size()) > kMaxFields) {
     fail("it has over {} columns", kMaxFields);
@@ -102,7 +102,7 @@ void read_offered(const Json& json, FeatureSet& set) {
   std::vector<Field> fields = set.row_fields();
   // The created time.
   fields.pop_back();
-  if (set.kind == Kind::kDerived) {
+  if (set.kind == SetKind::kDerived) {
     for (const auto& [reference, type] : json.at("inputs").items()) {
       const size_t colon = reference.find(':');
       set.inputs.push_back(
@@ -114,7 +114,7 @@ void read_offered(const Json& json, FeatureSet& set) {
       set.offered.push_back({name, set.derived.emplace_back(tree, fields).type()});
       if (set.offered.back().type == kTime) fail("a feature cannot be a time");
     });
-  } else if (set.kind == Kind::kWindows) {
+  } else if (set.kind == SetKind::kWindows) {
     each_definition(json.at("windows"), [&](const std::string& name, const Json& definition) {
       set.windows.add(name, definition, fields);
       set.offered.push_back(set.windows.list.back().field);
@@ -122,7 +122,7 @@ void read_offered(const Json& json, FeatureSet& set) {
   } else {
     set.offered = set.features;
   }
-  for (size_t i = 0; set.kind == Kind::kProperties && i < set.features.size(); ++i) {
+  for (size_t i = 0; set.kind == SetKind::kProperties && i < set.features.size(); ++i) {
     set.windows.add_property(set.features[i], 1000 * set.max_age, fields);
   }
 }
@@ -143,8 +143,8 @@ FeatureSet FeatureSet::from_json(const Json& json) {
     set.project = json.at("project");
     check_name("a feature set", set.name);
     check_name("a project", set.project);
-    if (const int format = json.value("format", kFormat); format != kFormat) {
-      fail("it has format {}, and this Tidemill reads {}; upgrade it", format, kFormat);
+    if (const int format = json.value("format", kDefinitionFormat); format != kDefinitionFormat) {
+      fail("it has format {}, and this Tidemill reads {}; upgrade it", format, kDefinitionFormat);
     }
     set.entities = fields_in(json.at("entities"), true);
     set.features = fields_in(json.at("features"), false);
@@ -163,11 +163,11 @@ FeatureSet FeatureSet::from_json(const Json& json) {
       if (!set.table.empty()) fail("it cannot have both a table and a source");
     }
     const bool of_properties = set.source.kind == Source::Kind::kProperties;
-    set.kind = json.contains("derived")   ? Kind::kDerived
-               : json.contains("windows") ? Kind::kWindows
-               : of_properties            ? Kind::kProperties
-                                          : Kind::kRows;
-    if (of_properties && (set.kind != Kind::kProperties || set.entities.size() != 1)) {
+    set.kind = json.contains("derived")   ? SetKind::kDerived
+               : json.contains("windows") ? SetKind::kWindows
+               : of_properties            ? SetKind::kProperties
+                                          : SetKind::kRows;
+    if (of_properties && (set.kind != SetKind::kProperties || set.entities.size() != 1)) {
       fail("properties are the source only of a FeatureSet with one entity");
     }
     read_offered(json, set);
@@ -179,7 +179,7 @@ FeatureSet FeatureSet::from_json(const Json& json) {
 }
 
 Json FeatureSet::to_json() const {
-  Json json = {{"format", kFormat},
+  Json json = {{"format", kDefinitionFormat},
                {"project", project},
                {"name", name},
                {"entities", types_of(entities)},
@@ -193,12 +193,12 @@ Json FeatureSet::to_json() const {
                                        : Json{{"path", table},
                                               {kEventTime, event_column},
                                               {kCreatedTime, created_column}}}};
-  if (kind == Kind::kDerived) json["inputs"] = Json::object();
+  if (kind == SetKind::kDerived) json["inputs"] = Json::object();
   for (const Input& input : inputs) {
     json["inputs"][input.set + ":" + input.field.name] = input.field.type.name();
   }
   for (size_t i = 0; i < offered.size() && !definition_of(i).empty(); ++i) {
-    json[kind == Kind::kDerived ? "derived" : "windows"][offered[i].name] =
+    json[kind == SetKind::kDerived ? "derived" : "windows"][offered[i].name] =
         Json::parse(definition_of(i));
   }
   return json;
@@ -236,14 +236,14 @@ FeatureSet FeatureSet::following(const FeatureSet& old) const {
 }
 
 std::string FeatureSet::definition_of(size_t place) const {
-  if (kind == Kind::kDerived) return derived[place].text();
-  return kind == Kind::kWindows ? windows.list[place].definition : "";
+  if (kind == SetKind::kDerived) return derived[place].text();
+  return kind == SetKind::kWindows ? windows.list[place].definition : "";
 }
 
 std::vector<Field> FeatureSet::row_fields() const {
   std::vector<Field> fields = entities;
   fields.insert(fields.end(), features.begin(), features.end());
-  if (kind == Kind::kProperties) fields.push_back({kChanged, {ValueType::Item::kString, true}});
+  if (kind == SetKind::kProperties) fields.push_back({kChanged, {ValueType::Item::kString, true}});
   fields.push_back({kEventTime, kTime, true});
   fields.push_back({kCreatedTime, kTime});
   return fields;

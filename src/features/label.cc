@@ -18,8 +18,6 @@
 namespace tidemill::features {
 namespace {
 
-using expr::Item;
-
 // The keys and the time of each row, and perhaps the rows themselves.
 struct Side {
   std::vector<Rows> rows;
@@ -126,17 +124,17 @@ Labelled label(const io::Dataset& impressions, const io::Dataset& outcomes,
     Counts own;
     for (size_t group = first; group < end; ++group) {
       const bool matches = groups.has_null[group] == 0;
-      const std::span<const Item> causes = shown.of(group);
-      const std::span<const Item> effects = after.of(group);
+      const std::span<const expr::Item> causes = shown.of(group);
+      const std::span<const expr::Item> effects = after.of(group);
       auto next = effects.begin();
-      for (const Item& impression : causes) {
+      for (const expr::Item& impression : causes) {
         while (next != effects.end() && next->integer() < impression.integer()) ++next;
         labels[impression.row] =
             matches && next != effects.end() && next->integer() - impression.integer() <= window;
       }
       size_t before = 0;
       size_t credited = 0;
-      for (const Item& outcome : effects) {
+      for (const expr::Item& outcome : effects) {
         const int64_t time = outcome.integer();
         while (matches && before < causes.size() && causes[before].integer() <= time) ++before;
         const bool is_late = before > 0 && time - causes[before - 1].integer() > window;

@@ -73,11 +73,13 @@ class File {
   MDB_env* environment_ = nullptr;
 };
 
-class Transaction {
+class LmdbTransaction {
  public:
-  explicit Transaction(std::shared_ptr<File> file) : file_(std::move(file)) { begin(MDB_RDONLY); }
+  explicit LmdbTransaction(std::shared_ptr<File> file) : file_(std::move(file)) {
+    begin(MDB_RDONLY);
+  }
   // LMDB's own lock for writers has no deadline.
-  Transaction(std::shared_ptr<File> file, seconds patience) : file_(std::move(file)) {
+  LmdbTransaction(std::shared_ptr<File> file, seconds patience) : file_(std::move(file)) {
     try {
       lock_.emplace(file_->path() + "-writer", O_WRONLY | O_CREAT).lock(patience);
     } catch (const Error& error) {
@@ -87,9 +89,9 @@ class Transaction {
     mdb_reader_check(file_->environment(), nullptr);
     begin(0);
   }
-  Transaction(const Transaction&) = delete;
-  Transaction& operator=(const Transaction&) = delete;
-  ~Transaction() { mdb_txn_abort(transaction_); }
+  LmdbTransaction(const LmdbTransaction&) = delete;
+  LmdbTransaction& operator=(const LmdbTransaction&) = delete;
+  ~LmdbTransaction() { mdb_txn_abort(transaction_); }
 
   std::string_view get(std::string_view key) const {
     MDB_val wanted = value_of(key);
@@ -130,13 +132,13 @@ class LmdbStore final : public OnlineStore {
       fetch.values.assign(fetch.keys.size(), {});
       const std::shared_ptr<File> file = file_of(fetch.set, false);
       if (!file) continue;
-      const Transaction reading(file);
+      const LmdbTransaction reading(file);
       for (size_t i = 0; i < fetch.keys.size(); ++i) fetch.values[i] = reading.get(fetch.keys[i]);
     }
   }
 
   bool swap(const std::string& set, std::span<const Change> changes) override {
-    Transaction writing(file_of(set, true), seconds(5));
+    LmdbTransaction writing(file_of(set, true), seconds(5));
     for (const Change& change : changes) {
       if (writing.get(change.key).substr(0, kSealBytes) != change.seal) return false;
       if (!change.value.empty()) writing.put(change.key, change.value);
@@ -146,9 +148,9 @@ class LmdbStore final : public OnlineStore {
   }
 
   void replace(const std::string& set, const std::function<void(const Put&)>& fill) override {
-    Transaction writing(file_of(set, true), seconds(60));
+    LmdbTransaction writing(file_of(set, true), seconds(60));
     writing.clear();
-    fill(std::bind_front(&Transaction::put, &writing));
+    fill(std::bind_front(&LmdbTransaction::put, &writing));
     writing.commit();
   }
 

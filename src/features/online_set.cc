@@ -10,7 +10,7 @@ namespace tidemill::features {
 namespace {
 
 constexpr size_t kSealBytes = OnlineStore::kSealBytes;
-constexpr int64_t kFormat = 1;
+constexpr int64_t kOnlineFormat = 1;
 
 uint64_t checksum(std::string_view value) {
   return XXH3_64bits(value.data() + kSealBytes, value.size() - kSealBytes);
@@ -33,16 +33,17 @@ std::string_view unsealed(std::string_view value) {
 
 Head Head::read(std::string_view value) {
   events::RecordReader reader(unsealed(value));
-  if (const int64_t format = reader.number(); format != kFormat) {
-    throw Unavailable(fmt::format(
-        "the online store has format {}, and this Tidemill reads {}; upgrade it", format, kFormat));
+  if (const int64_t format = reader.number(); format != kOnlineFormat) {
+    throw Unavailable(
+        fmt::format("the online store has format {}, and this Tidemill reads {}; upgrade it",
+                    format, kOnlineFormat));
   }
   return {std::string(reader.text()), std::string(reader.text()), reader.number(), reader.number()};
 }
 
 std::string Head::bytes() const {
   std::string value(kSealBytes, '\0');
-  put_number(value, kFormat);
+  put_number(value, kOnlineFormat);
   put_text(value, definition);
   put_text(value, table);
   put_number(value, version);

@@ -11,7 +11,6 @@
 namespace tidemill::features {
 namespace {
 
-using expr::Item;
 using expr::kNoRow;
 
 using expr::combined;
@@ -33,15 +32,15 @@ class Revisions {
 
   bool any_late() const { return any_late_; }
 
-  int64_t created(const Item& item) const {
+  int64_t created(const expr::Item& item) const {
     const int64_t* const time = created_.at(item.row);
     return time != nullptr ? *time : item.integer();
   }
 
-  const Item* better(const Item* a, const Item* b) const {
+  const expr::Item* better(const expr::Item* a, const expr::Item* b) const {
     if (a == nullptr) return b;
     if (a->high != b->high) return a->high < b->high ? b : a;
-    const auto rank = [&](const Item& item) {
+    const auto rank = [&](const expr::Item& item) {
       const int64_t* const arrival = arrivals_.at(item.row);
       return std::tuple(created(item), arrival != nullptr ? *arrival : 0, item.row);
     };
@@ -76,17 +75,17 @@ Answers answer(const arrow::Table& questions, const arrow::Table& history, int k
   answers.known = revisions.any_late() ? expr::Values<uint32_t>(count) : answers.latest;
   left.for_each_group([&](size_t first, size_t end) {
     constexpr ptrdiff_t kAhead = 24;
-    const Item* const last = left.items.data() + std::max<size_t>(count, 1) - 1;
+    const expr::Item* const last = left.items.data() + std::max<size_t>(count, 1) - 1;
     // Rows that have happened and are not yet known, by when they will be.
-    std::vector<std::pair<int64_t, const Item*>> waiting;
+    std::vector<std::pair<int64_t, const expr::Item*>> waiting;
     for (size_t group = first; group < end; ++group) {
-      std::span<const Item> coming =
-          groups.has_null[group] != 0 ? std::span<const Item>() : right.of(group);
-      const Item* latest = nullptr;
-      const Item* known = nullptr;
+      std::span<const expr::Item> coming =
+          groups.has_null[group] != 0 ? std::span<const expr::Item>() : right.of(group);
+      const expr::Item* latest = nullptr;
+      const expr::Item* known = nullptr;
       waiting.clear();
-      for (const Item& question : left.of(group)) {
-        const auto row_of = [&](const Item* found) {
+      for (const expr::Item& question : left.of(group)) {
+        const auto row_of = [&](const expr::Item* found) {
           return found != nullptr && !question.is_null() && question.high - found->high <= max_age
                      ? found->row
                      : kNoRow;

@@ -14,7 +14,7 @@ namespace {
 using events::Database;
 using events::Transaction;
 
-constexpr int64_t kFormat = 1;
+constexpr int64_t kLogFormat = 1;
 
 std::unique_ptr<Database> open_log(const std::string& path) {
   std::unique_ptr<Database> database = events::open_sqlite(path);
@@ -26,11 +26,11 @@ std::unique_ptr<Database> open_log(const std::string& path) {
           "CREATE TABLE tidemill_pushes (feature_set TEXT, first_number BIGINT, messages BYTEA,"
           " PRIMARY KEY (feature_set, first_number))");
       database->run("INSERT INTO tidemill_push_log VALUES ($1, $2, 0)",
-                    {kFormat, events::hexadecimal(events::random_bytes(8))});
+                    {kLogFormat, events::hexadecimal(events::random_bytes(8))});
     }
     transaction.commit();
   }
-  if (database->number("SELECT format FROM tidemill_push_log") != kFormat) {
+  if (database->number("SELECT format FROM tidemill_push_log") != kLogFormat) {
     fail("{} has a later format than this Tidemill reads; upgrade it", path);
   }
   return database;

@@ -15,7 +15,6 @@ namespace tidemill::features {
 namespace {
 
 using expr::Array;
-using expr::Item;
 using expr::kNoRow;
 
 class Input {
@@ -27,7 +26,7 @@ class Input {
     }
   }
 
-  void measure(std::span<const Item> events, std::vector<Measure>& measures) const {
+  void measure(std::span<const expr::Item> events, std::vector<Measure>& measures) const {
     measures.resize(events.size());
     for (size_t i = 0; i < events.size(); ++i) {
       const uint32_t row = events[i].row;
@@ -55,7 +54,7 @@ class Output {
         reals_(window.is_total() && window.field.type.is_real() ? rows : 0),
         holders_(window.is_total() ? 0 : rows * window.most) {}
 
-  void set(size_t row, const Sweep& sweep, std::span<const Item> events) const {
+  void set(size_t row, const Sweep& sweep, std::span<const expr::Item> events) const {
     if (window_.is_total()) {
       const Measure number = sweep.number();
       window_.field.type.is_real() ? reals_.set(row, number.real, number.counts)
@@ -146,13 +145,13 @@ Rows answer_windows(const Windows& windows, const arrow::Table& questions,
     Matches found;
     for (size_t group = first; group < end; ++group) {
       if (left.of(group).empty()) continue;
-      std::span<const Item> events =
-          groups.has_null[group] != 0 ? std::span<const Item>() : right.of(group);
+      std::span<const expr::Item> events =
+          groups.has_null[group] != 0 ? std::span<const expr::Item>() : right.of(group);
       while (!events.empty() && !times.has(events.back().row)) {
         events = events.first(events.size() - 1);
       }
       own.clear();
-      for (const Item& event : events) {
+      for (const expr::Item& event : events) {
         const int64_t time = times.values[event.row];
         own.push_back({time, created.has(event.row) ? created.values[event.row] : time});
       }
@@ -160,7 +159,7 @@ Rows answer_windows(const Windows& windows, const arrow::Table& questions,
       for (size_t w = 0; w < outputs.size(); ++w) {
         const Window& window = windows.list[w];
         sweep.start(window, own, measures[window.input], as_known);
-        for (const Item& question : left.of(group)) {
+        for (const expr::Item& question : left.of(group)) {
           // Those without a time come last, and see no event.
           question.is_null() ? sweep.start(window, {}, {}, as_known)
                              : sweep.move_to(question.integer());
@@ -170,7 +169,7 @@ Rows answer_windows(const Windows& windows, const arrow::Table& questions,
       all.assign(own.size(), {true});
       sweep.start(counter, own, all, as_known);
       with_late.start(counter, own, all, false);
-      for (const Item& question : left.of(group)) {
+      for (const expr::Item& question : left.of(group)) {
         if (question.is_null()) break;
         sweep.move_to(question.integer());
         with_late.move_to(question.integer());

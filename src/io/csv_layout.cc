@@ -28,7 +28,7 @@ struct Record {
 };
 
 // The first lines as one delimiter splits them.
-struct Reading {
+struct LayoutReading {
   char delimiter = ',';
   std::vector<Record> records;
   size_t usual_width = 0;
@@ -42,10 +42,10 @@ Names lower_names(const std::vector<std::string>& names) {
   return result;
 }
 
-Reading read_with(Dialect dialect, std::string_view text, bool whole_file) {
+LayoutReading read_with(Dialect dialect, std::string_view text, bool whole_file) {
   Tokens tokens;
   tokenize(text, dialect, tokens);
-  Reading reading{dialect.delimiter};
+  LayoutReading reading{dialect.delimiter};
   std::map<size_t, size_t> widths;
   for (size_t r = 0; r < tokens.record_count() && reading.records.size() < kRecordsExamined; ++r) {
     Record record{.end = tokens.starts[tokens.records[r + 1]]};
@@ -69,7 +69,7 @@ Reading read_with(Dialect dialect, std::string_view text, bool whole_file) {
 }
 
 // The first line that is not a title, a note or a comment above the table.
-const Record& find_header(const Reading& reading, const Names& expected) {
+const Record& find_header(const LayoutReading& reading, const Names& expected) {
   for (const Record& record : reading.records) {
     const bool full_width = record.cells.size() == reading.usual_width;
     if (record.matches(expected) > 0 && (full_width || record.filled() > 1)) return record;
@@ -81,7 +81,7 @@ const Record& find_header(const Reading& reading, const Names& expected) {
   return reading.records.front();
 }
 
-auto plausibility(const Reading& reading, const ReadOptions& options, const Names& expected) {
+auto plausibility(const LayoutReading& reading, const ReadOptions& options, const Names& expected) {
   const size_t matches = options.header ? find_header(reading, expected).matches(expected) : 0;
   const bool fits_names = !options.header && reading.usual_width == options.names.size();
   const bool splits = reading.usual_width > 1;
@@ -101,9 +101,10 @@ CsvLayout find_csv_layout(std::string_view head, bool whole_file, const ReadOpti
   std::string candidates(kDelimiters);
   if (options.usual_delimiter) candidates.insert(0, 1, *options.usual_delimiter);
   if (options.delimiter) candidates = std::string(1, *options.delimiter);
-  Reading best;
+  LayoutReading best;
   for (const char delimiter : candidates) {
-    Reading reading = read_with({delimiter, options.quoting, options.quote}, head, whole_file);
+    LayoutReading reading =
+        read_with({delimiter, options.quoting, options.quote}, head, whole_file);
     if (reading.records.empty()) continue;
     if (best.records.empty() ||
         plausibility(reading, options, expected) > plausibility(best, options, expected)) {

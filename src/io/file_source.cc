@@ -86,7 +86,7 @@ class FileSource final : public Source {
   double finished_bytes_ = 0;
 };
 
-Dataset dataset_of(std::vector<InputFile> files) {
+Dataset dataset_of_files(std::vector<InputFile> files) {
   Dataset dataset;
   for (const InputFile& file : files) {
     dataset.files.push_back(file.location.identity());
@@ -104,9 +104,9 @@ Dataset dataset_of(std::vector<InputFile> files) {
 }  // namespace
 
 Dataset file_dataset(const std::vector<std::string>& patterns) {
-  return dataset_of(find_files(patterns));
+  return dataset_of_files(find_files(patterns));
 }
 
-Dataset dataset_of(const InputFile& file) { return dataset_of(std::vector{file}); }
+Dataset dataset_of(const InputFile& file) { return dataset_of_files(std::vector{file}); }
 
 }  // namespace tidemill::io

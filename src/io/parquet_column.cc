@@ -18,12 +18,10 @@
 namespace tidemill::io {
 namespace {
 
-using parquet::arrow::SchemaField;
-
-constexpr std::string_view kContext = "it cannot be read as Parquet";
+constexpr std::string_view kNotParquet = "it cannot be read as Parquet";
 
 // The view type for a flat column of strings or bytes, and null for any other.
-std::shared_ptr<arrow::DataType> view_type(const SchemaField& field) {
+std::shared_ptr<arrow::DataType> view_type(const parquet::arrow::SchemaField& field) {
   if (!field.is_leaf() || field.level_info.rep_level > 0) return nullptr;
   const arrow::DataType* type = field.field->type().get();
   if (type->id() == arrow::Type::DICTIONARY) {
@@ -52,7 +50,7 @@ class TextReader {
       const std::span<int16_t> levels = std::span(present).subspan(row);
       const int64_t count =
           coded ? read_coded(levels, column, values) : read_plain(levels, column, values);
-      if (count == 0) fail("{}: a column ends early", kContext);
+      if (count == 0) fail("{}: a column ends early", kNotParquet);
       row += count;
     }
     if (values < rows) column.spread(values, present);
@@ -92,14 +90,14 @@ class TextReader {
     const std::span texts(dictionary_->GetValues<ShortText>(1), dictionary_->length);
     int64_t next = std::exchange(filled, filled + found);
     for (const size_t code : std::span(codes).first(found)) {
-      if (code >= texts.size()) fail("{}: a code is outside its dictionary", kContext);
+      if (code >= texts.size()) fail("{}: a code is outside its dictionary", kNotParquet);
       column.set(next++, texts[code]);
     }
     return count;
   }
 
   static std::shared_ptr<arrow::Buffer> validity(const std::vector<int16_t>& present) {
-    const auto bitmap = unwrap(arrow::AllocateBitmap(std::ssize(present)), kContext);
+    const auto bitmap = unwrap(arrow::AllocateBitmap(std::ssize(present)), kNotParquet);
     arrow::internal::GenerateBitsUnrolled(
         bitmap->mutable_data(), 0, std::ssize(present),
         [next = present.begin()]() mutable { return *next++ == 1; });
@@ -113,33 +111,33 @@ class TextReader {
 
 }  // namespace
 
-void add_leaves(const SchemaField& field, std::vector<int>& leaves) {
+void add_leaves(const parquet::arrow::SchemaField& field, std::vector<int>& leaves) {
   if (field.is_leaf()) leaves.push_back(field.column_index);
-  for (const SchemaField& child : field.children) add_leaves(child, leaves);
+  for (const parquet::arrow::SchemaField& child : field.children) add_leaves(child, leaves);
 }
 
 ParquetColumn open_parquet_column(parquet::arrow::FileReader& file, int row_group, int field) {
-  const SchemaField& described = file.manifest().schema_fields[field];
+  const parquet::arrow::SchemaField& described = file.manifest().schema_fields[field];
   if (auto type = view_type(described)) {
     auto reader = file.parquet_reader()->RowGroup(row_group)->ColumnWithExposeEncoding(
         described.column_index, parquet::ExposedEncoding::DICTIONARY);
-    if (reader->type() != parquet::Type::BYTE_ARRAY) fail("{}: its schemas disagree", kContext);
+    if (reader->type() != parquet::Type::BYTE_ARRAY) fail("{}: its schemas disagree", kNotParquet);
     return TextReader(std::move(reader), std::move(type));
   }
   std::vector<int> leaves;
   add_leaves(described, leaves);
   const std::shared_ptr<arrow::RecordBatchReader> reader =
-      unwrap(file.GetRecordBatchReader({row_group}, leaves), kContext);
+      unwrap(file.GetRecordBatchReader({row_group}, leaves), kNotParquet);
   return [reader](int64_t rows) {
-    const auto batch = unwrap(reader->Next(), kContext);
-    if (!batch || batch->num_rows() != rows) fail("{}: a column ends early", kContext);
+    const auto batch = unwrap(reader->Next(), kNotParquet);
+    if (!batch || batch->num_rows() != rows) fail("{}: a column ends early", kNotParquet);
     return batch->column(0);
   };
 }
 
 std::shared_ptr<arrow::Schema> parquet_schema(parquet::arrow::FileReader& file) {
   arrow::FieldVector fields;
-  for (const SchemaField& described : file.manifest().schema_fields) {
+  for (const parquet::arrow::SchemaField& described : file.manifest().schema_fields) {
     const auto type = view_type(described);
     fields.push_back(type ? described.field->WithType(type) : described.field);
   }

@@ -9,17 +9,17 @@
 namespace tidemill::io {
 namespace {
 
-using Batch = std::shared_ptr<arrow::RecordBatch>;
+using ArrowBatch = std::shared_ptr<arrow::RecordBatch>;
 
 class WaveReader final : public arrow::RecordBatchReader {
  public:
   WaveReader(std::shared_ptr<arrow::Schema> schema, size_t pieces,
-             std::function<Batch(size_t)> make)
+             std::function<ArrowBatch(size_t)> make)
       : schema_(std::move(schema)), pieces_(pieces), make_(std::move(make)) {}
 
   std::shared_ptr<arrow::Schema> schema() const override { return schema_; }
 
-  arrow::Status ReadNext(Batch* batch) override {
+  arrow::Status ReadNext(ArrowBatch* batch) override {
     try {
       while (ready_.empty() && next_ < pieces_) make_wave();
     } catch (const std::exception& error) {
@@ -33,7 +33,7 @@ class WaveReader final : public arrow::RecordBatchReader {
  private:
   void make_wave() {
     const size_t count = std::min(wave_size(), pieces_ - next_);
-    std::deque<Batch> made;
+    std::deque<ArrowBatch> made;
     in_waves(count, [&](size_t piece) {
       return [&made, batch = make_(next_ + piece)] {
         if (batch->num_rows() > 0) made.push_back(batch);
@@ -46,9 +46,9 @@ class WaveReader final : public arrow::RecordBatchReader {
   std::shared_ptr<arrow::Schema> schema_;
   size_t pieces_;
   // What it holds is given up at the end.
-  std::function<Batch(size_t)> make_;
+  std::function<ArrowBatch(size_t)> make_;
   size_t next_ = 0;
-  std::deque<Batch> ready_;
+  std::deque<ArrowBatch> ready_;
 };
 
 }  // namespace

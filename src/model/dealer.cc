@@ -43,8 +43,8 @@ std::vector<uint32_t> keys_by_row(const KeyedRows& rows) {
   return counts;
 }
 
-void copy_keys(const sparse::FeatureKeys& from, std::span<const Stretch> stretches, size_t schema,
-               size_t feature) {
+void copy_stretches(const sparse::FeatureKeys& from, std::span<const Stretch> stretches,
+                    size_t schema, size_t feature) {
   const auto first = from.rows.begin();
   auto begin = first;
   for (const Stretch& stretch : stretches) {
@@ -84,7 +84,7 @@ void copy(const KeyedRows& rows, std::span<const Stretch> stretches) {
   if (stretches.empty()) return;
   for (size_t s = 0; s < rows.keys.size(); ++s) {
     for (size_t f = 0; f < rows.keys[s].features.size(); ++f) {
-      copy_keys(rows.keys[s].features[f], stretches, s, f);
+      copy_stretches(rows.keys[s].features[f], stretches, s, f);
     }
   }
   for (const Stretch& stretch : stretches) {

@@ -20,7 +20,7 @@ constexpr Names kLayouts = {"concat", "range", "lookup"};
 constexpr Names kModes = {"sum", "mean", "max"};
 
 template <class Choice>
-Choice choose(const Names& names, std::string_view name, std::string_view setting) {
+Choice choice_named(const Names& names, std::string_view name, std::string_view setting) {
   const auto* const found = std::ranges::find(names, name);
   if (found == names.end()) {
     fail("{} must be {}, {} or {}, not {}", setting, names[0], names[1], names[2], quote(name));
@@ -32,8 +32,8 @@ Choice choose(const Names& names, std::string_view name, std::string_view settin
 
 PoolingSpec PoolingSpec::named(int64_t width, std::string_view layout, std::string_view mode) {
   return {in_range("embedding_size", width, 1, kMaxWidth),
-          choose<Layout>(kLayouts, layout, "the layout"),
-          choose<Mode>(kModes, mode, "embedding_bag_mode")};
+          choice_named<Layout>(kLayouts, layout, "the layout"),
+          choice_named<Mode>(kModes, mode, "embedding_bag_mode")};
 }
 
 std::string_view PoolingSpec::layout_name() const {

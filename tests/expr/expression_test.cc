@@ -7,14 +7,14 @@
 namespace tidemill::expr {
 namespace {
 
-Array array_of(const Type& type, const char* json) {
+Array array_from_json(const Type& type, const char* json) {
   return arrow::json::ArrayFromJSONString(type, json).ValueOrDie();
 }
 
 Evaluator grouped() {
   const auto schema = arrow::schema({{"g", arrow::utf8()}, {"x", arrow::int32()}});
-  const arrow::ArrayVector columns = {array_of(arrow::utf8(), R"(["a", null, "a"])"),
-                                      array_of(arrow::int32(), "[1, 2, 4]")};
+  const arrow::ArrayVector columns = {array_from_json(arrow::utf8(), R"(["a", null, "a"])"),
+                                      array_from_json(arrow::int32(), "[1, 2, 4]")};
   return {*arrow::Table::Make(schema, columns), 3, {"g"}};
 }
 
@@ -24,7 +24,8 @@ TEST(Expression, RunsFromItsJsonAndAgainFromWhatItWrites) {
       {"column": "x"}, {"op": "mean", "args": [{"column": "x"}]}]})"));
   const Expression again = evaluator.read(centred.to_json());
   EXPECT_EQ(again.to_json(), centred.to_json());
-  EXPECT_TRUE(evaluator.new_column(again)->Equals(array_of(arrow::float64(), "[-1.5, 0, 1.5]")));
+  EXPECT_TRUE(
+      evaluator.new_column(again)->Equals(array_from_json(arrow::float64(), "[-1.5, 0, 1.5]")));
 }
 
 TEST(Expression, NamesWhatIsWrong) {

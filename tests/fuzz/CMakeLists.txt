@@ -7,6 +7,7 @@ if(TIDEMILL_SANITIZE)
   endforeach()
 endif()
 
+set(CMAKE_UNITY_BUILD OFF)
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 foreach(source ${sources})

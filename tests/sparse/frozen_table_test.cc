@@ -15,7 +15,7 @@ float weight_of(uint64_t key, size_t place) {
   return static_cast<float>(random_fraction(key, place) - 0.5) * static_cast<float>(1 + key % 100);
 }
 
-KeyBatch batch_of(std::vector<uint64_t> keys) { return {1, {{.keys = std::move(keys)}}}; }
+KeyBatch one_row_of(std::vector<uint64_t> keys) { return {1, {{.keys = std::move(keys)}}}; }
 
 // Keeps floats 0, 2, 3 and 4 of each row.
 FrozenTable frozen(const std::vector<uint64_t>& keys, uint32_t bits) {
@@ -23,7 +23,7 @@ FrozenTable frozen(const std::vector<uint64_t>& keys, uint32_t bits) {
     for (size_t i = 0; i < kFloats; ++i) row[i] = weight_of(key, i);
   });
   RowBatch rows;
-  std::ignore = table.find_or_add(batch_of(keys), rows);
+  std::ignore = table.find_or_add(one_row_of(keys), rows);
   const RowCoding coding = RowCoding::with_bits(bits, 1, 3);
   const auto bytes = std::make_shared<std::vector<std::byte>>();
   FrozenTable::store(table.space(0), std::array<uint32_t, 4>{0, 2, 3, 4}, coding,
@@ -51,7 +51,7 @@ RC_GTEST_PROP(FrozenTable, HasTheRowsOfItsKeysAndNoOthers, (bool rounded)) {
   const std::vector<uint64_t> asked = *some_keys();
   const FrozenTable table = frozen(keys, rounded ? 8 : 32);
   RowBatch found;
-  std::ignore = table.find(batch_of(asked), found);
+  std::ignore = table.find(one_row_of(asked), found);
   size_t unseen = 0;
   for (size_t i = 0; i < asked.size(); ++i) {
     const float* const row = found[0].rows[i];
@@ -72,7 +72,7 @@ RC_GTEST_PROP(FrozenTable, HasTheRowsOfItsKeysAndNoOthers, (bool rounded)) {
 
 TEST(FrozenTable, DecodesARepeatedKeyOnce) {
   RowBatch found;
-  std::ignore = frozen({5, 6}, 8).find(batch_of(std::vector<uint64_t>(10'000, 5)), found);
+  std::ignore = frozen({5, 6}, 8).find(one_row_of(std::vector<uint64_t>(10'000, 5)), found);
   EXPECT_EQ(found[0].decoded.size(), 4);
 }
 
