@@ -49,16 +49,13 @@ class ArrowSource final : public Source {
   bool may_wait() const override { return !in_memory_; }
 
  private:
-  // A piece of long lists would otherwise overflow the cache, and leave other threads idle.
   int64_t rows_per_piece() const {
-    constexpr int64_t kItems = 160 << 10;
-    int64_t items = 1;
+    int64_t items = 0;
     for (const int place : columns_->needed()) {
       const auto column = current_->column(place);
       items += items_in<arrow::ListArray>(*column) + items_in<arrow::LargeListArray>(*column);
     }
-    const int64_t rows = columns_->rows_per_batch();
-    return items <= kItems ? rows : std::min(rows, kItems * current_->num_rows() / items + 1);
+    return columns_->rows_per_batch(items, current_->num_rows());
   }
 
   bool in_memory_;

@@ -2,6 +2,7 @@
 
 #include <arrow/type.h>
 #include <parquet/arrow/reader.h>
+#include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 #include <parquet/metadata.h>
 
@@ -20,7 +21,23 @@ struct OpenFile {
   std::string name;
   std::unique_ptr<parquet::arrow::FileReader> reader;
   TableColumns columns;
+  int64_t rows_per_piece;
 };
+
+// Going by the first row group.
+int64_t rows_per_piece_of(const parquet::arrow::FileReader& file, const TableColumns& columns) {
+  const auto metadata = file.parquet_reader()->metadata();
+  if (metadata->num_row_groups() == 0) return 1;
+  std::vector<int> leaves;
+  for (const int field : columns.needed()) add_leaves(file.manifest().schema_fields[field], leaves);
+  const auto group = metadata->RowGroup(0);
+  int64_t items = 0;
+  for (const int leaf : leaves) {
+    if (metadata->schema()->Column(leaf)->max_repetition_level() == 0) continue;
+    items += std::clamp<int64_t>(group->ColumnChunk(leaf)->num_values(), 0, INT32_MAX);
+  }
+  return columns.rows_per_batch(items, std::clamp<int64_t>(group->num_rows(), 0, INT32_MAX));
+}
 
 // A row group is far larger than a piece and each of its columns must be read in order, so threads
 // that decode neighbouring pieces follow each other through the columns.
@@ -30,7 +47,7 @@ class RowGroup {
       : file_(std::move(file)),
         first_row_(first_row),
         rows_(file_->reader->parquet_reader()->metadata()->RowGroup(index)->num_rows()),
-        step_(file_->columns.rows_per_batch()),
+        step_(file_->rows_per_piece),
         columns_(file_->columns.needed().size()) {
     for (size_t i = 0; i < columns_.size(); ++i) {
       columns_[i].read = open_parquet_column(*file_->reader, index, file_->columns.needed()[i]);
@@ -140,9 +157,10 @@ std::unique_ptr<Source> open_parquet(const Location& file, const ReadOptions& op
   const std::string& name = file.name();
   auto reader = open_parquet_file(file);
   TableColumns columns(*parquet_schema(*reader), name, options);
-  reader->set_batch_size(columns.rows_per_batch());
+  const int64_t rows = rows_per_piece_of(*reader, columns);
+  reader->set_batch_size(rows);
   return std::make_unique<ParquetSource>(
-      std::make_shared<OpenFile>(OpenFile{name, std::move(reader), std::move(columns)}));
+      std::make_shared<OpenFile>(OpenFile{name, std::move(reader), std::move(columns), rows}));
 }
 
 }  // namespace tidemill::io

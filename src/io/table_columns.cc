@@ -45,9 +45,10 @@ void TableColumns::add(const std::shared_ptr<arrow::Field>& field, const Leaf& l
   }
 }
 
-int64_t TableColumns::rows_per_batch() const {
+int64_t TableColumns::rows_per_batch(int64_t items, int64_t rows) const {
   constexpr int64_t kCells = 160 << 10;
-  return std::clamp<int64_t>(kCells / (std::ssize(leaves_) + 1), 256, 16384);
+  const int64_t most = std::clamp<int64_t>(kCells / (std::ssize(leaves_) + 1), 256, 16384);
+  return items <= kCells ? most : std::min(most, kCells * rows / items + 1);
 }
 
 Batch TableColumns::make_batch(const arrow::ArrayVector& arrays, int64_t first_row,

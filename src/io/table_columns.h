@@ -20,8 +20,9 @@ class TableColumns {
 
   // The table's own columns that hold something wanted.
   const std::vector<int>& needed() const { return needed_; }
-  // How many rows a batch should have to stay in a core's cache.
-  int64_t rows_per_batch() const;
+  // How many rows a batch should have to stay in a core's cache, if the lists of `rows` rows have
+  // `items` in all.
+  int64_t rows_per_batch(int64_t items, int64_t rows) const;
   // `arrays` has one array for each of needed(). `first_row` counts from 0.
   Batch make_batch(const arrow::ArrayVector& arrays, int64_t first_row, int64_t rows) const;
 

@@ -340,3 +340,13 @@ def test_missing_paths_and_columns_are_named(cli, clicks):
             pa.table({"click": [1], "a": pa.array([[(1, 2)]], pa.map_(pa.int8(), pa.int8()))}),
             "click",
         )
+
+
+def test_long_lists_in_parquet_give_the_result_of_the_table():
+    random = np.random.default_rng(1)
+    # Enough items that the rows are read in pieces, which do not divide a row group.
+    lists = [random.integers(0, 5000, count) for count in random.integers(0, 400, 5000)]
+    table = pa.table({"click": random.random(5000) < 0.3, "seen": lists})
+    pq.write_table(table, "lists.parquet", row_group_size=2000)
+    from_file = tm.train("lists.parquet", "click").predict("lists.parquet")
+    assert np.array_equal(from_file, tm.train(table, "click").predict(table))
