@@ -1,6 +1,7 @@
 """Runs the benchmarks: python -m bench [SUITE...]"""
 
 import argparse
+import subprocess
 import sys
 from pathlib import Path
 
@@ -71,9 +72,17 @@ def main() -> None:
         parser.error(f"no such suite: {', '.join(unknown)}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
     settings = Settings(arguments.folder.resolve(), arguments.rows, arguments.rounds)
-    wrong = [name for name in arguments.suites or SUITES if not SUITES[name](settings)]
-    if wrong:
-        sys.exit(f"\nWrong answers in: {', '.join(wrong)}")
+    if len(arguments.suites) == 1:
+        sys.exit(None if SUITES[arguments.suites[0]](settings) else "Wrong answers")
+    # A process for each, so that none inherits another's Spark session or memory.
+    options = [f"--{name}={value}" for name, value in vars(settings).items()]
+    failed = [
+        name
+        for name in arguments.suites or SUITES
+        if subprocess.call([sys.executable, "-m", "bench", name, *options])
+    ]
+    if failed:
+        sys.exit(f"\nThese failed or had wrong answers: {', '.join(failed)}")
 
 
 main()

@@ -44,7 +44,6 @@ class Rows:
     def __init__(self, folder: Path, shape: str, size: int) -> None:
         row_bytes = len(_frame(shape, 100).write_ndjson()) / 100
         self.frame = _frame(shape, max(int(size / row_bytes), 20))
-        self.megabytes = row_bytes * len(self.frame) / 1e6
         self.folder, self.columns = folder, self.frame.columns[3:]
         self.kind = "list<string>" if SHAPES[shape][1] > 1 else "string"
         self._rows_in_a_body = max(min(int(_BODY_BYTES / row_bytes), 1000), 1)
@@ -65,16 +64,20 @@ class Rows:
     def _parts(self) -> list[pl.DataFrame]:
         return [*self.frame.iter_slices(self._rows_in_a_body)]
 
-    def to_score(self) -> list[bytes]:
-        return [_encoded({"rows": part.select(self.columns).to_dicts()}) for part in self._parts]
+    def to_score(self, field: str, columns: list[str] | None = None) -> list[bytes]:
+        rows = (part.select(columns or self.columns).to_dicts() for part in self._parts)
+        return [_encoded({field: some}) for some in rows]
 
-    def to_push(self) -> list[bytes]:
-        frames = (part.drop("click").to_dict(as_series=False) for part in self._parts)
-        return [_encoded({"push_source_name": "pushed", "df": frame}) for frame in frames]
+    def to_push(self, name: str) -> list[bytes]:
+        frames = (part.to_dict(as_series=False) for part in self._parts)
+        return [_encoded({"push_source_name": name, "df": frame}) for frame in frames]
 
-    def to_look_up(self) -> list[bytes]:
+    def to_look_up(self, features: str) -> list[bytes]:
         entities = ({"user": part["user"].to_list()} for part in self._parts)
-        return [_encoded({"features": ["here:*"], "entities": each}) for each in entities]
+        return [_encoded({"features": [features], "entities": each}) for each in entities]
+
+    def to_stream(self) -> list[str]:
+        return self.frame.drop("click").write_ndjson().splitlines()
 
     def to_post(self) -> list[bytes]:
         lines = self.events.read_bytes().splitlines()
