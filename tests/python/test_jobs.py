@@ -1,6 +1,7 @@
 import dataclasses
 import datetime as dt
 import os
+import re
 import shutil
 import signal
 import zipfile
@@ -67,6 +68,22 @@ class Stream:
 def write_entity_row():
     later = dt.datetime.now(dt.UTC) + dt.timedelta(hours=1)
     pq.write_table(pa.table({"user": [2], "event_timestamp": [later]}), "asked")
+
+
+def test_the_documented_examples_run(root, features, kafka, spark, cli):
+    page = (root / "docs/jobs.md").read_text()
+    on_spark, definitions = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    stream = Stream(features, kafka)
+    stream.send()
+    write_entity_row()
+    Path("impressions/2026-03").mkdir(parents=True)
+    Path("asked").rename("impressions/2026-03/asked.parquet")
+    names = {"spark": spark, "store": features}
+    exec(on_spark.replace("s3://bucket/", ""), names)
+    Path("jobs.py").write_text(definitions)
+    (done,) = cli.json("jobs", "start", "jobs.py", "march", "--wait")["jobs"]
+    for folder in (names["folder"], done["out"]):
+        assert read_training_set(folder)["v"].to_pylist() == [stream.last_of(2)]
 
 
 def test_local_jobs_from_the_command_line(features, kafka, cli):
