@@ -7,16 +7,21 @@ target_compile_options(tidemill_settings INTERFACE
   # GCC 12 sees overlaps in std::string that are not there, and takes a batch's files for headers.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-subobject-linkage>)
 
+# Highway includes a file again for each instruction set. And in a batch, a name from `using
+# namespace` would silently give way to another file's.
+function(tidemill_keep_apart)
+  foreach(source ${ARGN})
+    file(STRINGS ${source} reasons REGEX "foreach_target\\.h|^using namespace")
+    if(reasons)
+      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
+endfunction()
+
 # tidemill_part(NAME LIBRARY...) makes tidemill_NAME from the sources in the current folder.
 function(tidemill_part name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
   add_library(tidemill_${name} STATIC ${sources})
   target_link_libraries(tidemill_${name} PUBLIC tidemill_settings ${ARGN})
-  foreach(source ${sources})
-    # Highway includes such a file again for each instruction set.
-    file(STRINGS ${source} includes_itself REGEX "foreach_target\\.h")
-    if(includes_itself)
-      set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-    endif()
-  endforeach()
+  tidemill_keep_apart(${sources})
 endfunction()

@@ -8,6 +8,8 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+# As in cmake/Parts.cmake.
+KEPT_APART = re.compile(r"foreach_target\.h|^using namespace", re.M)
 PRIVATE = re.compile(r"^namespace \{\n(.*?)^\}  // namespace$", re.S | re.M)
 # As clang-format lays them out: at the start of a line.
 DECLARATION = re.compile(
@@ -27,7 +29,7 @@ def clashes(part: Path) -> list[str]:
     meanings: dict[str, dict[object, Path]] = defaultdict(dict)
     for source in sorted(part.glob("*.cc")):
         text = source.read_text()
-        if "foreach_target.h" not in text:
+        if not KEPT_APART.search(text):
             for name, line in declared("".join(PRIVATE.findall(text))):
                 meanings[name][line if line.startswith("using") else source] = source
     found = []
