@@ -37,9 +37,8 @@ foreach(part base io net expr events features sparse model cluster dense registr
   add_subdirectory(src/${part})
 endforeach()
 if(TIDEMILL_SANITIZE)
-  # Optimising instrumented code is slow, and only these parts' tests win that time back.
+  # Optimising instrumented code is slow, and only this part's tests win that time back.
   target_compile_options(tidemill_sparse PRIVATE -O1)
-  target_compile_options(tidemill_model PRIVATE -O1)
 endif()
 if(SKBUILD OR TIDEMILL_FRONTS)
   add_subdirectory(src/cli)

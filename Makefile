@@ -14,7 +14,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: setup demo check test test-long unit sanitize fuzz lint format bench wheel clean
+.PHONY: setup demo check test test-long compile unit sanitize fuzz lint format bench wheel clean
 .NOTPARALLEL:
 .SECONDARY:
 
@@ -37,8 +37,10 @@ test-long: setup .venv/tools.stamp .venv/test.stamp .venv/demo.stamp build/airfl
 	scripts/install-services.sh
 	$(BIN)/pytest -m long
 
-unit: setup build/tests/build.ninja
+compile: build/tests/build.ninja
 	cmake --build build/tests
+
+unit: setup compile
 	ctest --test-dir build/tests --output-on-failure -j $(JOBS)
 
 # One build serves the sanitized tests and the fuzzers, in which the server's parser is checked.

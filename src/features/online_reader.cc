@@ -173,7 +173,8 @@ class Lookup {
 
   void derive(size_t part, int64_t time) {
     const Plan::Part& wanted = plan_.parts[part];
-    const OnlineColumn now{{kEventTime, kTime}, {{Cell::of(kTime, time)}}};
+    const Field clock{kEventTime, kTime};
+    const OnlineColumn now{clock, {{Cell::of(kTime, time)}}};
     std::vector<const OnlineColumn*> columns = {&now};
     std::vector<Field> fields = {now.field};
     for (const size_t need : needs_[part]) {

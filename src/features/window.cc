@@ -66,11 +66,12 @@ void Windows::add(const std::string& name, const Json& definition,
   }
   const int64_t milliseconds = definition.at("over_ms");
   if (milliseconds < 0 || milliseconds > INT64_MAX / 4000) fail("over is out of range");
-  Window window{.function = static_cast<Function>(known - kFunctions.begin()),
-                .of_reals = input.of.type().is_real(),
-                .length = 1000 * milliseconds,
-                .most = in_range("tail", definition.value("n", int64_t{1}), 1, kLongestTail),
-                .definition = definition.dump()};
+  Window window;
+  window.function = static_cast<Function>(known - kFunctions.begin());
+  window.of_reals = input.of.type().is_real();
+  window.length = 1000 * milliseconds;
+  window.most = in_range("tail", definition.value("n", int64_t{1}), 1, kLongestTail);
+  window.definition = definition.dump();
   window.field = {name, result_type(window.function, input.of.type())};
   window.input = place_of(std::move(input));
   list.push_back(std::move(window));
