@@ -18,6 +18,17 @@ def _cells(url: str, delimiter: str, header: bool) -> Iterator[pa.RecordBatch]:
         yield from reader_of(capsule)
 
 
+def _without_empty_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    import pyarrow.compute as pc
+
+    is_empty = pa.scalar(True)
+    for column in batch.columns:
+        is_empty = pc.and_(is_empty, pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), ""))
+        if not is_empty.true_count:
+            return batch
+    return batch.filter(pc.invert(is_empty))
+
+
 def read_s3_csv(
     spark_session: Any,
     url: Path,
@@ -48,7 +59,8 @@ def read_s3_csv(
             for batch in _cells(file, delimiter, header):
                 if batch.schema.names != names:
                     raise Error(f"{file} has other columns than {files[0]}")
-                yield pa.record_batch([c.cast(pa.string()) for c in batch.columns], schema=schema)
+                texts = [column.cast(pa.string()) for column in batch.columns]
+                yield _without_empty_rows(pa.record_batch(texts, schema=schema))
 
     frame = numbered(spark_session, len(files)).mapInArrow(
         read, ", ".join(f"{name} string" for name in schema.names)

@@ -92,6 +92,12 @@ class CsvDecoder {
         while (blank < cells && is_blank(tokens.cell(block.text, first + blank))) ++blank;
         if (blank == cells) continue;
       }
+      if (width == 1 && cells > 1) {
+        fail(
+            "{}, line {}: the row has {} cells, but the file has one column; is {:?} its "
+            "delimiter?",
+            origin_->name, block.line_at(tokens.starts[first]), cells, dialect_.delimiter);
+      }
       if (cells != width) {
         fail("{}, line {}: the row has {} cell{}, but the file has {} columns", origin_->name,
              block.line_at(tokens.starts[first]), cells, cells == 1 ? "" : "s", width);

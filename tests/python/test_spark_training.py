@@ -215,11 +215,14 @@ def test_a_killed_process_is_a_quick_error(spark, is_server):
 
 def test_text_is_read_as_the_engine_reads_it(spark):
     Path("rows").mkdir()
-    Path("rows/a.csv").write_text("1\t007\t\n0\tcafé\tx\n", "utf-8-sig")
+    Path("rows/a.csv").write_text("1\t007\t\n\t \t\n\tcafé\tx\n", "utf-8-sig")
     Path("rows/b.csv").write_text("".join(f"1\t{n}\ty\n" for n in range(500)))
     options = {"delimiter": "\t"}
     with pytest.raises(tm.Error, match="reads UTF-8"):
         tm.input.read_s3_csv(spark, "rows", encoding="latin-1")
+    Path("other.csv").write_text("a;b\n1;x\n" * 20 + "2;x,y\n")
+    with pytest.raises(tm.Error, match="is ',' its delimiter"):
+        tm.input.read_s3_csv(spark, "other.csv", delimiter=",")
     frame = tm.input.read_s3_csv(spark, "rows", **options)
     assert frame.dtypes == [(f"_c{at}", "string") for at in range(3)]
     rows = [row._c1 for row in frame.collect()]
