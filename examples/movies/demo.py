@@ -22,10 +22,13 @@ os.chdir(Path(__file__).parent)
 print(movielens.CREDIT)
 
 # 1. Events. In production they arrive at `tidemill events serve`.
-Path("events.jsonl").write_text("\n".join(map(json.dumps, movielens.events())))
-tidemill("events app new movies")
-tidemill("events import --app movies events.jsonl")
-tidemill("events clean engine.json --now 2016-10-17")
+is_new = not Path("imported").exists()
+if is_new:
+    Path("events.jsonl").write_text("\n".join(map(json.dumps, movielens.events())))
+    tidemill("events app new movies")
+    tidemill("events import --app movies events.jsonl")
+    tidemill("events clean engine.json --now 2016-10-17")
+    Path("imported").touch()
 
 # 2. Each year continues the model of the year before, and publishes it. See pipeline.py.
 # With submit_online() and `experiments run --follow`, it would go on as the years end.
@@ -40,7 +43,8 @@ tm.experiment.Experiment(
     end_date=dt.datetime(2016, 1, 1, tzinfo=dt.UTC),
     extra_dag_conf={"retries": 0},
 ).submit_backfill()
-tidemill("experiments run --quiet")
+# A model keeps its first features, so a changed pipeline starts from the first year again.
+tidemill(f"experiments {'run' if is_new else 'rerun movies --from 2009-01-01'} --quiet")
 tidemill("experiments list movies")
 
 # 3. The server looks the features up, so a request has only ids.

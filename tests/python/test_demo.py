@@ -37,6 +37,16 @@ def demo(cli, tmp_path_factory):
     return folder, run_demo(cli, folder)
 
 
+@pytest.mark.long
+def test_the_demo_runs_again_with_a_new_feature(cli):
+    run_demo(cli, "project")
+    pipeline = Path("project/pipeline.py")
+    pipeline.write_text(pipeline.read_text().replace('"about:*"', '"about:*", "users:likes"'))
+    python("project/demo.py")
+    (live,) = tm.versions("movies", "project/.tidemill/registry")["models"]
+    assert "users__likes" in json.dumps(tm.load(live["path"]).inspect())
+
+
 def test_the_demo_runs_the_whole_loop(cli, demo):
     folder, lines = demo
     assert len(lines) == 8 + 5
