@@ -83,7 +83,7 @@ def _model(rows: Rows, spark, kind: str, options: dict, *flags: str) -> Jobs:
     yield f"{kind}: export", PYTHON, partial(loaded.export, rows.folder / kind / "own", quiet=True)
     job = f"{kind}: publish"
     yield job, COMMAND, _command("publish", export, "--name=a", "--version=1", "--to", registry)
-    yield job, PYTHON, partial(loaded.publish, "b", 1, registry, quiet=True)
+    yield job, PYTHON, partial(tm.publish, export, "b", 1, registry, quiet=True)
     job = f"{kind}: evaluate"
     yield job, COMMAND, _command("evaluate", model, rows.parquet, "--group=user")
     yield job, PYTHON, partial(loaded.evaluate, rows.table, group="user", quiet=True)
