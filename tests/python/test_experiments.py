@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import shutil
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -165,6 +166,30 @@ def test_a_retry_learns_nothing_twice_and_ages_nothing_twice(cli):
 
 
 @slow
+def test_a_retry_learns_corrected_rows(cli):
+    write_days(2)
+    expected = None
+    for day in (1, 1, 2, 2):
+        expected = tm.train(f"{day:02}.csv", "click", from_=expected, max_feature_age=2)
+    whole = Path("02.csv").read_text()
+    Path("02.csv").write_text("".join(whole.splitlines(keepends=True)[:50]))
+    experiment(in_place, days=2).submit_backfill()
+    Path("fail-02").touch()
+    assert 'File "<string>", line' in cli.attempt("experiments", "run").stderr.decode()
+    Path("fail-02").unlink()
+    Path("02.csv").write_text(whole)
+    cli("experiments", "run")
+    np.testing.assert_array_equal(tm.load("model").predict("02.csv"), expected.predict("02.csv"))
+    assert not [*Path("model").glob(".before*")]
+
+    # As Airflow runs a task that was cleared.
+    task = [".tidemill/experiments", "shop.clicks.train", "0", FIRST.isoformat()]
+    command = [sys.executable, "-m", "tidemill.experiment.task", *task]
+    cleared = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert "has learned the later period 2026-03-02" in cleared.stderr
+
+
+@slow
 def test_rerun_and_prune(cli):
     write_days(6)
     experiment(by_day, days=1).submit_backfill()
@@ -206,6 +231,14 @@ def test_a_follower_keeps_up_with_the_clock_and_keeps_others_out(cli):
             eventually(lambda: len(logged()) >= 2)
             assert dt.datetime.now(dt.UTC) >= start + dt.timedelta(seconds=4)
             assert "another process is running it" in cli.error("experiments", "run")
+            with subprocess.Popen(follower.args, stderr=subprocess.PIPE) as second:
+                try:
+                    assert b"waiting" in second.stderr.readline()
+                    follower.kill()
+                    count = len(logged())
+                    eventually(lambda: len(logged()) >= count + 2)
+                finally:
+                    second.kill()
         finally:
             follower.kill()
 

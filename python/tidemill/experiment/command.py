@@ -57,7 +57,8 @@ def _run(store: str, names: list[str], follow: bool, quiet: bool) -> Result:
         return [ledger for ledger in named or everything if not ledger.read()["airflow"]]
 
     if not (ledgers() or follow):
-        raise Error(f"there is no experiment to run in {store}")
+        others = "; Airflow runs those that are there" if names_in(store) else ""
+        raise Error(f"there is no experiment to run in {store}{others}")
     runner = Runner(follow, quiet)
     runner.run(ledgers)
     for (name, period), error in runner.errors.items():

@@ -76,6 +76,6 @@ class Schedule:
     def at(self, start: dt.datetime) -> Period:
         period = next(self.periods(start), None)
         if period is None or period.start != start:
-            after = f"; the next starts at {period}" if period else ""
+            after = f"; the next starts at {period}" if period else ", or later"
             raise Error(f"no period starts at {text_of(start)}{after}")
         return period

@@ -25,6 +25,7 @@ class Runner:
         self.errors: dict[tuple[str, Period], str] = {}
         self._failures: dict[tuple[str, Period], tuple[int, float]] = {}
         self._locks: dict[str, list[int]] = {}
+        self._awaited: set[str] = set()
         self._will_retry = False
 
     def run(self, ledgers: Callable[[], list[Ledger]]) -> None:
@@ -33,14 +34,26 @@ class Runner:
             while True:
                 self._will_retry, has_run = False, False
                 for ledger in ledgers():
-                    if ledger.name not in self._locks:
-                        lock = ledger.locked("runner", "another process is running it")
-                        self._locks[ledger.name] = locks.enter_context(lock)
-                    has_run |= self._advance(ledger)
+                    if self._holds(ledger, locks):
+                        has_run |= self._advance(ledger)
                 if not (has_run or self._will_retry or self._follow):
                     return
                 if not has_run:
                     time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    def _holds(self, ledger: Ledger, locks: contextlib.ExitStack) -> bool:
+        """A follower waits for the lock, which the last runner's period may still have."""
+        if ledger.name not in self._locks:
+            try:
+                lock = ledger.locked("runner", "another process is running it")
+                self._locks[ledger.name] = locks.enter_context(lock)
+            except Error as error:
+                if not self._follow:
+                    raise
+                if ledger.name not in self._awaited:
+                    print(f"{error}; waiting for it to end", file=sys.stderr)
+                    self._awaited.add(ledger.name)
+        return ledger.name in self._locks
 
     def _advance(self, ledger: Ledger) -> bool:
         record = ledger.read()

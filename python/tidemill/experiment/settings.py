@@ -38,5 +38,6 @@ def checked_settings(given: Mapping[str, Any] | None) -> dict[str, Any]:
         is_duration = name in DURATIONS and isinstance(value, dt.timedelta)
         settings[name] = plain = value.total_seconds() if is_duration else value
         if not isinstance(plain, _KINDS[name]) or (isinstance(plain, int | float) and plain < 0):
-            raise Error(f"{name} cannot be {value!r}")
+            hint = "; give a timedelta or seconds" if name in DURATIONS else ""
+            raise Error(f"{name} cannot be {value!r}{hint}")
     return settings

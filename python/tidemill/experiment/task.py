@@ -46,7 +46,8 @@ def run_period(ledger: Ledger, revision: int, start: dt.datetime) -> None:
     submission, is_catchup = submission_for(record, period)
     facts = {"attempts": attempts, "started": text_of(periods.now()), "is_catchup": is_catchup}
     ledger.put("tried", start, facts | {"error": None})
-    schedule.current = scheduled = schedule.Scheduled(ledger.name, str(period), revision)
+    is_repeat = ledger.outcome("done", start) is not None
+    schedule.current = scheduled = schedule.Scheduled(ledger.name, str(period), revision, is_repeat)
     try:
         # The last period of a rerun publishes, whatever is cached.
         _perform(submission, period, is_catchup, str(period) == record["catch_up_before"])
@@ -60,6 +61,7 @@ def run_period(ledger: Ledger, revision: int, start: dt.datetime) -> None:
     made["published"] += [each for each in earlier if each not in made["published"]]
     ledger.put("done", start, facts | made)
     ledger.drop("tried", start)
+    scheduled.finish()
     if record["keep"]:
         try:
             pruning.prune(ledger, record["keep"])

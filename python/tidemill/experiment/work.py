@@ -3,9 +3,12 @@
 import base64
 import datetime as dt
 import inspect
+import io
+import marshal
 import os
 import pickle
 import sys
+import types
 from typing import Any
 
 import cloudpickle
@@ -21,17 +24,28 @@ from tidemill.training import schedule
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        # cloudpickle would drop the file's name, which tracebacks need.
+        if isinstance(thing, types.CodeType):
+            return marshal.loads, (marshal.dumps(thing),)
+        return super().reducer_override(thing)
+
+
 def _packed_function(func: Any) -> Record:
     try:
         inspect.signature(func).bind(None, None)
     except TypeError:
-        raise Error("func must be a pipeline, or take execution_date and is_catchup") from None
+        raise Error(
+            "func must be a pipeline, or take execution_date and is_catchup by position"
+        ) from None
     # The user's own modules go along, since the scheduler may not find them.
     own = [module for name, module in list(sys.modules.items()) if not is_library(name)]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return {"function": base64.b64encode(cloudpickle.dumps(func)).decode(), "python": _PYTHON}
+        _Pickler(stored := io.BytesIO()).dump(func)
+        return {"function": base64.b64encode(stored.getvalue()).decode(), "python": _PYTHON}
     except Exception as error:
         raise Error(
             f"func uses something that cannot be stored; make that within it: {error}"
