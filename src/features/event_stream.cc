@@ -1,5 +1,6 @@
 // The event store as a source: each event becomes a JSON object with the set's columns.
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "base/text.h"
 #include "base/times.h"
@@ -52,14 +53,21 @@ class Translator {
       columns_.push_back(
           {json_string(field.name), json_string(from), is_own ? own->member : nullptr});
     }
+    for (Column& column : columns_) column.value = &values_[column.property];
   }
+  Translator(const Translator&) = delete;
 
   // Returns false if the event is none of the set's.
-  bool translate(const Event& event, std::string& message) const {
+  bool translate(const Event& event, std::string& message) {
     const std::vector<std::string>& names = source_.event_names;
     if (event.entity_type != source_.entity_type || event.changes_properties() != of_properties_ ||
         (!names.empty() && std::ranges::find(names, event.name) == names.end())) {
       return false;
+    }
+    for (const Column& column : columns_) *column.value = {};
+    for (events::Members members(event.properties); members.next();) {
+      const auto wanted = values_.find(members.key);
+      if (wanted != values_.end()) wanted->second = members.value;
     }
     message = "{";
     std::string changed;
@@ -68,9 +76,9 @@ class Translator {
         if ((event.*column.member).empty()) continue;
         events::append_member(message, column.key, "");
         io::append_quoted(message, event.*column.member);
-      } else if (const auto value = events::find_member(event.properties, column.property)) {
+      } else if (!column.value->empty()) {
         if (!of_properties_ || event.name == events::kSet) {
-          events::append_member(message, column.key, *value);
+          events::append_member(message, column.key, *column.value);
         }
         (changed += changed.empty() ? "" : ",") += column.key;
       }
@@ -91,11 +99,14 @@ class Translator {
     std::string key;
     std::string property;
     std::string_view Event::* member;
+    std::string_view* value = nullptr;
   };
 
   Source source_;
   bool of_properties_;
   std::vector<Column> columns_;
+  // Of the event in hand, by the properties that columns want.
+  std::unordered_map<std::string_view, std::string_view> values_;
 };
 
 class EventStream final : public Stream {
