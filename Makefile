@@ -106,7 +106,7 @@ clean:
 	touch $@
 
 .venv/tidemill.stamp: .venv/build.stamp $(SOURCES)
-	@echo "Building Tidemill into .venv; the first time takes a few minutes"
+	@echo "Building Tidemill into .venv; the first time can take a quarter of an hour"
 	$(BIN)/pip install --quiet --no-build-isolation -Cbuild-dir=build/dev -Cinstall.strip=false -e .
 	touch $@
 

@@ -28,7 +28,7 @@ from bench.brokers import Kafka
 from bench.harness import TIDEMILL, run
 from bench.sweep_data import Rows
 
-INTERFACES = COMMAND, PYTHON, HTTP, SPARK = "command", "Python", "HTTP", "Spark"
+COMMAND, PYTHON, HTTP, SPARK = "command", "Python", "HTTP", "Spark"
 # Each is timed before the next is prepared.
 Jobs = Iterator[tuple[str, str, Callable[[], object]]]
 
