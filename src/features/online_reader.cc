@@ -37,8 +37,12 @@ Rows rows_of(std::span<const OnlineColumn* const> columns, const std::vector<Fie
 // One request, under one plan.
 class Lookup {
  public:
-  Lookup(const OnlineRequest& request, const Plan& plan)
-      : request_(request), plan_(plan), found_(plan.parts.size()), places_(plan.parts.size()) {
+  Lookup(const OnlineRequest& request, const Plan& plan, BusyEntities& busy)
+      : request_(request),
+        plan_(plan),
+        busy_(busy),
+        found_(plan.parts.size()),
+        places_(plan.parts.size()) {
     size_t features = 0;
     for (const Plan::Part& part : plan.parts) {
       features += part.features.size();
@@ -71,14 +75,16 @@ class Lookup {
     }
   }
 
-  OnlineAnswer answer(std::span<const OnlineStore::Fetch> fetched) {
+  OnlineAnswer answer(std::span<const OnlineStore::Fetch> fetched,
+                      std::span<const std::string> seals) {
     // Only now, so that no row that was written before the fetch is from its future.
     const int64_t time = request_.at.value_or(std::chrono::system_clock::now().time_since_epoch() /
                                               std::chrono::microseconds(1));
     for (const bool derived : {false, true}) {
       for (size_t part = 0; part < plan_.parts.size(); ++part) {
         if ((plan_.parts[part].set->kind == FeatureSet::Kind::kDerived) != derived) continue;
-        derived ? derive(part, time) : find(part, std::span(fetched[part].values).subspan(1), time);
+        derived ? derive(part, time)
+                : find(part, seals[part], std::span(fetched[part].values).subspan(1), time);
       }
     }
     OnlineAnswer answer{request_.rows};
@@ -143,7 +149,8 @@ class Lookup {
     return key;
   }
 
-  void find(size_t part, std::span<const std::string> values, int64_t time) {
+  void find(size_t part, const std::string& definition, std::span<const std::string> values,
+            int64_t time) {
     const Plan::Part& wanted = plan_.parts[part];
     std::vector<Found*> into;
     into.reserve(wanted.features.size());
@@ -154,13 +161,20 @@ class Lookup {
     }
     Record record(*wanted.set);
     for (const std::string& value : values) {
-      record.load(value);
-      if (request_.at && time < record.horizon()) {
-        fail("the online store has rows of {} from {}, and cannot tell what was before them",
-             quote(wanted.set->name), time_text(record.horizon() / 1000));
+      const std::string key = wanted.set->kind == FeatureSet::Kind::kRows
+                                  ? std::string()
+                                  : BusyEntities::key_of(definition, wanted.features, value);
+      if (key.empty() || !recall(wanted, key, time, into)) {
+        record.load(value);
+        if (request_.at && time < record.horizon()) {
+          fail("the online store has rows of {} from {}, and cannot tell what was before them",
+               quote(wanted.set->name), time_text(record.horizon() / 1000));
+        }
+        // If the writer's clock is ahead, the rows that ours would choose are gone.
+        const int64_t from = std::max(time, record.horizon());
+        const int64_t until = record.find(from, wanted.features, into);
+        if (!key.empty()) busy_.keep(key, from, until, into);
       }
-      // If the writer's clock is ahead, the rows that ours would choose are gone.
-      record.find(std::max(time, record.horizon()), wanted.features, into);
       for (Found*& next : into) ++next;
     }
     if (places_[part].size() <= values.size()) return;
@@ -169,6 +183,16 @@ class Lookup {
       column.cells.reserve(places_[part].size());
       for (const size_t place : places_[part]) column.cells.push_back(distinct[place]);
     }
+  }
+
+  bool recall(const Plan::Part& wanted, const std::string& key, int64_t time,
+              std::span<Found* const> into) {
+    if (!busy_.recall(key, time, into)) return false;
+    // A property has the time of its event.
+    for (size_t i = 0; i < into.size(); ++i) {
+      if (!wanted.set->windows.list[wanted.features[i]].includes_now) into[i]->time = time;
+    }
+    return true;
   }
 
   void derive(size_t part, int64_t time) {
@@ -196,6 +220,7 @@ class Lookup {
 
   const OnlineRequest& request_;
   const Plan& plan_;
+  BusyEntities& busy_;
   std::vector<OnlineColumn> given_;
   // By part: places in `given_`, and the features.
   std::vector<std::vector<size_t>> needs_;
@@ -230,11 +255,11 @@ OnlineAnswer OnlineReader::read(const OnlineRequest& request) {
   if (usual) return *std::move(usual);
   for (int attempt = 0; attempt < 3; ++attempt) {
     const std::shared_ptr<const Planned> planned = new_plan(request);
-    Lookup lookup(request, planned->plan);
+    Lookup lookup(request, planned->plan, busy_);
     std::vector<OnlineStore::Fetch> fetches;
     lookup.add_fetches(fetches);
     store_->fetch(fetches);
-    if (planned->is_current(fetches)) return lookup.answer(fetches);
+    if (planned->is_current(fetches)) return lookup.answer(fetches, planned->seals);
   }
   throw Unavailable("the definitions in the online store keep changing");
 }
@@ -252,7 +277,7 @@ void OnlineReader::read_usual(std::span<const OnlineRequest> requests,
   for (size_t i = 0; i < requests.size(); ++i) {
     try {
       if (const std::shared_ptr<const Planned> planned = known_plan(requests[i])) {
-        started.push_back({i, planned, Lookup(requests[i], planned->plan)});
+        started.push_back({i, planned, Lookup(requests[i], planned->plan, busy_)});
         started.back().lookup.add_fetches(fetches);
       }
     } catch (const Error&) {
@@ -265,7 +290,7 @@ void OnlineReader::read_usual(std::span<const OnlineRequest> requests,
   for (Started& one : started) {
     const auto own = rest.first(one.planned->seals.size());
     rest = rest.subspan(own.size());
-    if (one.planned->is_current(own)) each(one.request, one.lookup.answer(own));
+    if (one.planned->is_current(own)) each(one.request, one.lookup.answer(own, one.planned->seals));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 #include <shared_mutex>
 
+#include "features/busy_entities.h"
 #include "features/online_set.h"
 #include "features/plan.h"
 #include "features/record.h"
@@ -75,6 +76,7 @@ class OnlineReader {
   std::map<std::string, std::shared_ptr<const Planned>> plans_;
   // The sets that it has met.
   std::set<std::string> met_;
+  BusyEntities busy_;
 };
 
 }  // namespace tidemill::features

@@ -77,7 +77,9 @@ void Record::load(std::string_view value) {
   if (value.empty()) return;
   events::RecordReader reader(unsealed(value));
   horizon_ = reader.number();
-  for (int64_t left = reader.number(); left > 0; --left) entries_.push_back(Entry::read(reader));
+  const int64_t count = reader.number();
+  entries_.reserve(std::min<size_t>(count, value.size()));
+  for (int64_t i = 0; i < count; ++i) entries_.push_back(Entry::read(reader));
   if (!reader.done()) totals_.resize(set_.windows.list.size());
   for (size_t w = 0; w < totals_.size(); ++w) {
     if (keeps_total(set_.windows.list[w])) totals_[w].read(reader);
@@ -188,10 +190,18 @@ void Record::sweep(size_t window, int64_t time, std::span<const Measure> measure
   sweep_.move_to(time);
 }
 
-void Record::find(int64_t time, std::span<const size_t> features, std::span<Found* const> into) {
-  if (set_.kind == FeatureSet::Kind::kRows) return find_row(time, features, into);
+int64_t Record::find(int64_t time, std::span<const size_t> features, std::span<Found* const> into) {
+  if (set_.kind == FeatureSet::Kind::kRows) {
+    find_row(time, features, into);
+    return time;
+  }
   measure();
-  for (size_t i = 0; i < features.size(); ++i) find_window(time, features[i], *into[i]);
+  int64_t until = INT64_MAX;
+  for (size_t i = 0; i < features.size(); ++i) {
+    find_window(time, features[i], *into[i]);
+    until = std::min(until, sweep_.steady_until());
+  }
+  return until;
 }
 
 void Record::find_row(int64_t time, std::span<const size_t> features,

@@ -57,7 +57,8 @@ class Record {
   // It answers rightly from this time on.
   int64_t horizon() const { return horizon_; }
   // `features` are places among those that the set offers. `into` gives the result of each.
-  void find(int64_t time, std::span<const size_t> features, std::span<Found* const> into);
+  // Returns the time until which their values stay as they are.
+  int64_t find(int64_t time, std::span<const size_t> features, std::span<Found* const> into);
 
  private:
   void keep_newest();

@@ -50,6 +50,15 @@ void Sweep::move_to(int64_t time) {
   }
 }
 
+int64_t Sweep::steady_until() const {
+  int64_t until = late_.empty() ? INT64_MAX : late_[0].first;
+  if (happened_ < stamps_.size()) until = std::min(until, stamps_[happened_].time);
+  if (window_->length > 0 && expired_ < happened_) {
+    until = std::min(until, stamps_[expired_].time + window_->length);
+  }
+  return until;
+}
+
 void Sweep::enter(uint32_t event) {
   if (window_->is_total()) {
     entered_[event] = true;

@@ -33,6 +33,8 @@ class Sweep {
              bool as_known, const Total& earlier = {});
   // Never back.
   void move_to(int64_t time);
+  // Until this time, moving on changes nothing.
+  int64_t steady_until() const;
 
   const Total& total() const { return total_; }
   // Of a window that is a total.

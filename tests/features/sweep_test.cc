@@ -66,8 +66,10 @@ RC_GTEST_PROP(Sweep, AgreesWithALoopOverAllEvents, ()) {
   std::ranges::sort(stamps);
   Sweep sweep;
   sweep.start(window, stamps, measures, as_known);
+  int64_t steady_until = 0;
   for (int64_t now = 0; now < 30; now += small(4)) {
-    sweep.move_to(now);
+    if (now >= steady_until || small(2) == 1) sweep.move_to(now);
+    steady_until = sweep.steady_until();
     int64_t sum = 0;
     std::vector<uint32_t> holders;
     for (uint32_t i = 0; i < stamps.size(); ++i) {

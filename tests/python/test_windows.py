@@ -113,6 +113,31 @@ def test_a_shuffled_stream_agrees_online_offline_and_with_a_plain_loop(online, s
         assert (offline.report["w"]["hidden"] > 0) == as_known
 
 
+def test_a_busy_entitys_answer_follows_the_clock_and_its_events(online):
+    draw, windows = random.Random(5), windows_of((0, 200))
+    windows = {feature: parts for feature, parts in windows.items() if not parts[2]}
+    features = {
+        feature: Window(AGGREGATES[name][0], f"{length} s" if length else None)
+        for feature, (name, length, _) in windows.items()
+    }
+    online.apply(WindowSet("w", {"user": "int64"}, FIELDS, features))
+    events = []
+    for moment in (0, 20):
+        fresh = [
+            {"user": draw.randrange(2), "time": 10 * draw.randrange(-20, 8), "created": moment}
+            | {"x": draw.random(), "k": draw.randrange(99), "item": draw.choice("abcdefg")}
+            for _ in range(600)
+        ]
+        events += fresh
+        online.ingest("w", table_of(fresh))
+        for now in (moment + later for later in (0, 1, 2, 9, 10, 11, 3, 45, 46, 500, 501, 21)):
+            for wanted in (windows, {"n_200": windows["n_200"]}, {"max_0": windows["max_0"]}):
+                names = [f"w:{name}" for name in wanted]
+                answer = online.get_online_features(names, {"user": [0, 1]}, at=at(now))
+                expected = [oracle(events, wanted, user, now) for user in (0, 1)]
+                assert answer.to_arrow().drop_columns("user").to_pylist() == expected
+
+
 @pytest.mark.slow
 def test_spilled_windows_agree_with_duckdb(features):
     draw, count = np.random.default_rng(1), 400_000
