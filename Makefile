@@ -28,11 +28,15 @@ demo: setup .venv/demo.stamp
 check: unit .venv/test.stamp
 	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not slow and not long"
 
-test: unit sanitize fuzz wheel .venv/test.stamp .venv/demo.stamp
+# The Python tests often wait for a service, and the sanitizers then have the cores.
+test: unit .venv/test.stamp .venv/demo.stamp
 	scripts/install-services.sh
-	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not long"
+	nice -n 19 $(MAKE) sanitize fuzz > build/sanitizers.log 2>&1 & trap 'kill $$!' INT; \
+	  $(MAKE) wheel && $(BIN)/pytest -n $(JOBS) --dist loadfile -m "not long"; python=$$?; \
+	  echo "Waiting for the sanitizers and fuzzers"; wait $$!; native=$$?; \
+	  cat build/sanitizers.log; [ $$python = 0 ] && [ $$native = 0 ]
 
-# Those that wait for a real scheduler, or start a cluster.
+# Those that wait for a real scheduler, start a cluster, or repeat a test at a larger size.
 test-long: setup .venv/tools.stamp .venv/test.stamp .venv/demo.stamp build/airflow/stamp
 	scripts/install-services.sh
 	$(BIN)/pytest -m long

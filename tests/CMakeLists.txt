@@ -1,6 +1,12 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck CONFIG REQUIRED)
 
+# Instrumented code is ten times as slow, and the plain build tries all the cases.
+set(cases 100)
+if(TIDEMILL_SANITIZE)
+  set(cases 25)
+endif()
+
 foreach(part base io expr events features sparse model cluster registry serve)
   file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cc)
   add_executable(${part}_test ${sources})
@@ -9,5 +15,6 @@ foreach(part base io expr events features sparse model cluster registry serve)
   target_link_libraries(${part}_test PRIVATE
     tidemill_${part} GTest::gmock_main GTest::gmock rapidcheck hwy::hwy)
   add_test(NAME ${part} COMMAND ${part}_test)
-  set_tests_properties(${part} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
+  set_tests_properties(${part} PROPERTIES
+    ENVIRONMENT "RC_PARAMS=seed=1 max_success=${cases}" TIMEOUT 600)
 endforeach()

@@ -41,6 +41,17 @@ def store(request, monkeypatch):
     return _open(monkeypatch, f"{server.replace('+psycopg', '').rpartition('/')[0]}/{name}")
 
 
+# For tests of many events, which take a minute in each database.
+large = pytest.mark.parametrize(
+    "store",
+    [
+        pytest.param("sqlite", marks=pytest.mark.slow),
+        pytest.param("postgresql", marks=pytest.mark.long),
+    ],
+    indirect=True,
+)
+
+
 def day(days):
     return (NOW + dt.timedelta(days=days)).isoformat(timespec="milliseconds")[:-6] + "Z"
 

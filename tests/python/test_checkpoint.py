@@ -143,6 +143,7 @@ def outcomes_of_faults(cli, clicks, old_scores, calls, fault):
             assert len(os.listdir("model")) == 2
 
 
+@pytest.mark.slow
 def test_kill_9_at_every_step_of_a_save_leaves_the_old_model_or_the_new(cli, clicks, old_scores):
     calls = ("/^mkdir", "write", "fsync", "/^rename", "/^unlink", "/^(rmdir|exit_group)")
     outcomes = [
@@ -152,6 +153,7 @@ def test_kill_9_at_every_step_of_a_save_leaves_the_old_model_or_the_new(cli, cli
     assert outcomes.count(True) >= 3
 
 
+@pytest.mark.slow
 def test_no_space_at_every_step_of_a_save_is_reported(cli, clicks, old_scores):
     calls = ("/^mkdir", "write", "fsync", "/^rename")
     outcomes = list(outcomes_of_faults(cli, clicks, old_scores, calls, "error=ENOSPC"))

@@ -14,6 +14,7 @@ from event_stores import (
     day,
     event,
     exported,
+    large,
     random_history,
     replayed,
     states,
@@ -101,7 +102,7 @@ def check_a_clean(store, app, history, window):
     return before if report["removed"] else None
 
 
-@pytest.mark.parametrize("first_seed", [0, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("first_seed", [0, pytest.param(1000, marks=pytest.mark.long)])
 def test_random_histories(store, first_seed):
     seeds = 150 if first_seed and "://" not in store.url else 15
     for seed in range(first_seed, first_seed + seeds):
@@ -129,6 +130,7 @@ def test_random_histories(store, first_seed):
             store.undo(app)
 
 
+@pytest.mark.slow
 def test_events_that_are_sent_again_change_no_state(sqlite_store):
     for seed in range(25):
         draw, channel, history = random.Random(seed), f"c{seed}", []
@@ -142,7 +144,7 @@ def test_events_that_are_sent_again_change_no_state(sqlite_store):
         sqlite_store.delete_app("shop", channel=channel)
 
 
-@pytest.mark.slow
+@large
 def test_a_history_of_many_steps_and_parts(store):
     history = random_history("large", 250_000, entities=20_000)
     store.import_events("shop", write_lines("events.jsonl", history))
@@ -263,7 +265,7 @@ def test_the_size_levels_off(sqlite_store):
     assert sizes[29] < 1.05 * sizes[14]
 
 
-@pytest.mark.slow
+@large
 def test_kill_9_at_many_points_of_a_clean_and_an_undo(store, cli):
     history = random_history("killed", 300_000, entities=3000)
     store.import_events("shop", write_lines("events.jsonl", history))

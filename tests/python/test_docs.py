@@ -8,29 +8,12 @@ import pytest
 import tidemill as tm
 from clicks import make_clicks
 
-SLOW = [
-    pytest.param(f"docs/{name}.md", marks=pytest.mark.slow)
-    for name in ("networks", "operators", "spark", "experiments")
-]
+PAGES = "training scoring publishing expressions events cleaning features windows streams online"
+PAGES += " networks operators spark experiments"
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/training.md",
-        "docs/scoring.md",
-        "docs/publishing.md",
-        "docs/expressions.md",
-        "docs/events.md",
-        "docs/cleaning.md",
-        "docs/features.md",
-        "docs/windows.md",
-        "docs/streams.md",
-        "docs/online.md",
-        *SLOW,
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES.split())])
 def test_the_examples_run(page, root, clicks):
     make_clicks(1000, seed=1).to_csv("tomorrow.csv", index=False)
     Path("clicks").mkdir()

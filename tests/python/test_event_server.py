@@ -21,6 +21,7 @@ from event_stores import (
     day,
     event,
     exported,
+    large,
     random_history,
     replayed,
     states,
@@ -253,7 +254,7 @@ def test_events_that_arrive_during_cleans_are_kept(api, store):
     assert [each["eventId"] for each in exported(store)] == sent
 
 
-@pytest.mark.slow
+@large
 def test_a_paused_clean_keeps_out_another_and_the_deletion_of_property_events(api, store, cli):
     history = random_history("paused", 400_000, entities=500)
     store.import_events("shop", write_lines("events.jsonl", history))

@@ -92,6 +92,7 @@ def test_a_new_feature_undoes_no_push(online, serve):
     assert read(server, "users:v") == 2
 
 
+@pytest.mark.slow
 def test_pushes_and_drains_at_once(online, serve):
     online.apply(SUMS)
     server = serve()

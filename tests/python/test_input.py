@@ -134,6 +134,7 @@ def test_large_parquet_keeps_its_order_nulls_and_long_values_on_many_threads():
 
 
 @given(st.lists(st.text('ab,;"\r\n\t é\x01', max_size=20), min_size=1, max_size=30))
+@pytest.mark.slow
 def test_any_text_survives_csv_json_and_parquet(values):
     frame = pd.DataFrame({"click": np.arange(len(values)) % 2, "text": values, "other": "x"})
     expected = scores_from(frame, frame)

@@ -116,6 +116,7 @@ def test_the_level_of_the_scores_does_not_depend_on_the_last_few_labels():
     assert np.std(means) / np.mean(means) < 0.03
 
 
+@pytest.mark.slow
 def test_fm_and_ffm_find_planted_pairs():
     train, test = make_pairs(1_000_000, seed=1), make_pairs(50_000, seed=2)
     auc = {m: tm.train(train, "click", model=m, test=test).report["test"]["auc"] for m in MODELS}

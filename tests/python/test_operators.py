@@ -322,6 +322,7 @@ def test_cast_reads_numbers_however_they_arrive():
         ma.Cast("text")({"text": ["1", "a"]})
 
 
+@pytest.mark.slow
 def test_a_loop_of_ones_own_trains_and_can_be_saved(clicks):
     module = small()
     module.wide.updater = ma.AdaGradTensorUpdater(0.1)

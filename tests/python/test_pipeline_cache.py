@@ -236,6 +236,7 @@ def test_a_forced_run_that_fails_takes_back_the_old_result(project):
     assert "validate refused" in project.error()
 
 
+@pytest.mark.slow
 def test_a_forced_dry_run_touches_nothing(project, cli):
     project.code(DAILY, "class T(SqlOutput):\n requires = [Daily]; connection = 'db'; table = 't'")
     for _ in range(2):

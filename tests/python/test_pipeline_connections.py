@@ -299,6 +299,7 @@ def test_tables_of_sparks_catalog(project, spark):
     assert len(spark.catalog.listTables("flow")) == 3
 
 
+@pytest.mark.slow
 def test_no_password_is_shown_or_stored(project, cli, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", "hunter2-env")
     (port,) = free_ports(1)

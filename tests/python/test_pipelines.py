@@ -25,6 +25,7 @@ class End(Output):
 """
 
 
+@pytest.mark.slow
 def test_the_command_runs_all_outputs_or_chosen_modules(project, cli):
     project.edit("p.py", "return inputs", "print('noise')\n        return inputs")
     assert cli.json("run", "p.py", "Daily")["ran"] == ["Raw", "Daily"]

@@ -1,5 +1,6 @@
 import os
 
+import pytest
 import tidemill as tm
 from backends import DATABASES, IN_MEMORY, SPARK, on
 from pipeline_oracle import Pipeline
@@ -8,6 +9,7 @@ PIPELINES = int(os.environ.get("PIPELINES", "200"))
 
 
 @on(*IN_MEMORY, *DATABASES, SPARK)
+@pytest.mark.slow
 def test_every_backend_gives_the_contracts_answer(backend):
     for seed in range(PIPELINES // 4 if backend.name == "spark" else PIPELINES):
         pipeline = Pipeline(seed)

@@ -148,6 +148,7 @@ def test_a_folder_holds_its_own_copies_and_only_the_latest(serve, monkeypatch):
     assert serve().version("m") == "3"
 
 
+@pytest.mark.slow
 def test_a_publisher_that_is_killed_leaves_the_old_version_or_the_new(cli):
     tm.publish(export(1), "m", 1, "start")
     outcomes = set()

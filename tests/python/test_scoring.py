@@ -35,6 +35,7 @@ def test_metrics_equal_scikit_learns(rows, model):
     assert_reports(model.evaluate(test, weight="w"), oracle(test, test.w))
 
 
+@pytest.mark.slow
 def test_slices_groups_and_a_baseline(cli, model, clicks):
     old = tm.train(clicks[:500], "click", ignore=["price", "user"], out="old")
     test = make_clicks(4000, seed=1)

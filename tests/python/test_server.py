@@ -299,7 +299,7 @@ def test_sigterm_finishes_the_requests_in_flight(model, serve):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["fm", "deepfm"])
+@pytest.mark.parametrize("kind", ["fm", pytest.param("deepfm", marks=pytest.mark.long)])
 def test_a_hundred_swaps_under_load(kind, serve):
     frame = make_pairs(150, 9).drop(columns="click")
     rows = frame.to_dict("records")

@@ -88,6 +88,7 @@ def test_a_spark_frame_stays_on_spark(spark):
     assert not spark.catalog.listTables()
 
 
+@pytest.mark.slow
 def test_the_page_of_backends_is_current(root):
     page = subprocess.check_output([sys.executable, root / "scripts/support_page.py"], text=True)
     assert page == (root / "docs/backends.md").read_text(), "run scripts/support_page.py"

@@ -79,6 +79,7 @@ def test_variance_and_windows_keep_their_digits():
     assert (found["v"][0].as_py(), found["s"][2].as_py()) == (1, 2)
 
 
+@pytest.mark.slow
 def test_expressions_past_the_limits_are_refused():
     table = pa.table({"x": [1]})
     for depth in (300, 5000):
