@@ -60,6 +60,9 @@ def test_the_demo_runs_the_whole_loop(cli, demo):
     tm.release("movies", registry)
     cli("experiments", "rerun", "movies", "--from", "2015-01-01", "--home", folder / ".tidemill")
     assert tm.versions("movies", registry)["models"][0]["version"] == "2016"
+    assert "pipeline.py --prune" in cli(
+        "experiments", "prune", "movies", "--keep=2", "--home", folder / ".tidemill"
+    )
     assert "exists" in cli.attempt("init", folder).stderr.decode()
 
 

@@ -79,9 +79,8 @@ def _answer(given: Arguments) -> Result:
     if given.command == "prune":
         deleted = pruning.prune(ledger, given.keep, given.dry_run)
         verb = "Would delete" if given.dry_run else "Deleted"
-        return {"deleted": deleted}, "\n".join(
-            f"{verb} {url}" for url in deleted
-        ) or "All are kept."
+        lines = [f"{verb} {url}" for url in deleted] or ["All are kept."]
+        return {"deleted": deleted}, "\n".join([*lines, *pruning.hints(ledger)])
     count = forget_from(
         ledger, dt.datetime.fromtimestamp(time_of("--from", given.start) / 1000, dt.UTC)
     )

@@ -61,6 +61,17 @@ def _is_published_by_others(outcome: Record) -> bool:
     return not outcome["published"] and any(native.kind_of_file(pin) == "file" for pin in pins)
 
 
+def hints(ledger: Ledger) -> list[str]:
+    record = ledger.read()
+    files = {
+        record[kind]["work"].get("pipeline") for kind in ("backfill", "online") if record[kind]
+    }
+    return [
+        f"A pipeline's models are in its cache: tidemill run {file} --prune AGE"
+        for file in sorted(files - {None})
+    ]
+
+
 def prune(ledger: Ledger, keep: int, dry_run: bool = False) -> list[str]:
     """Gives the folders that it deletes."""
     check_keep(keep)
