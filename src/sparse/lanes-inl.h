@@ -16,18 +16,22 @@ namespace tidemill::sparse::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+// Not a lambda, which GCC would call, and so keep the counter and every capture in memory.
+template <size_t kLanes, class Step>
+HWY_INLINE size_t cover_lanes(size_t at, size_t size, Step& step) {
+  const hn::CappedTag<float, kLanes> d;
+  for (; at + hn::Lanes(d) <= size; at += hn::Lanes(d)) step(d, at);
+  return at;
+}
+
 // Covers `size` floats with calls of `step(d, at)`, each as wide as still fits. Nothing past the
 // end is touched, since it may be another key's row.
 template <class Step>
 HWY_INLINE void for_lanes(size_t size, Step step) {
-  size_t at = 0;
-  const auto cover = [&](auto d) HWY_ATTR {
-    for (; at + hn::Lanes(d) <= size; at += hn::Lanes(d)) step(d, at);
-  };
-  cover(hn::CappedTag<float, 16>());
-  cover(hn::CappedTag<float, 8>());
-  cover(hn::CappedTag<float, 4>());
-  cover(hn::CappedTag<float, 1>());
+  size_t at = cover_lanes<16>(0, size, step);
+  at = cover_lanes<8>(at, size, step);
+  at = cover_lanes<4>(at, size, step);
+  cover_lanes<1>(at, size, step);
 }
 
 // Calls `use(size)`, with a constant for the commonest lengths of a vector, whose loops then
