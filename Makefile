@@ -6,6 +6,7 @@ FUZZ_SECONDS ?= 5
 BIN := .venv/bin
 SOURCES := $(shell find CMakeLists.txt cmake src python examples -name __pycache__ -prune -o -print)
 CXX_FILES := $(shell find src tests -name '*.cc' -o -name '*.h')
+SANITIZED := $(addsuffix _test,base io expr events features sparse model cluster)
 CONFIGURE := cmake -S . -G Ninja --log-level=WARNING -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 
 # pip and CMake would name the compiler differently, and ccache would then build everything twice.
@@ -28,13 +29,13 @@ demo: setup .venv/demo.stamp
 check: unit .venv/test.stamp
 	$(BIN)/pytest -n $(JOBS) --dist loadfile -m "not slow and not long"
 
-# The Python tests often wait for a service, and the sanitizers then have the cores.
-test: unit .venv/test.stamp .venv/demo.stamp
+# The compiler gets the cores while the Python tests wait for a service. Its errors show afterwards.
+test: unit build/fuzz/build.ninja .venv/test.stamp .venv/demo.stamp
 	scripts/install-services.sh
-	nice -n 19 $(MAKE) sanitize fuzz > build/sanitizers.log 2>&1 & trap 'kill $$!' INT; \
-	  $(MAKE) wheel && $(BIN)/pytest -n $(JOBS) --dist loadfile -m "not long"; python=$$?; \
-	  echo "Waiting for the sanitizers and fuzzers"; wait $$!; native=$$?; \
-	  cat build/sanitizers.log; [ $$python = 0 ] && [ $$native = 0 ]
+	nice -n 19 cmake --build build/fuzz --target $(SANITIZED) fuzzers > /dev/null & \
+	  $(MAKE) wheel && $(BIN)/pytest -n $(JOBS) --dist loadfile -m "not long"; \
+	  status=$$?; wait; exit $$status
+	$(MAKE) sanitize fuzz
 
 # Those that wait for a real scheduler, start a cluster, or repeat a test at a larger size.
 test-long: setup .venv/tools.stamp .venv/test.stamp .venv/demo.stamp build/airflow/stamp
@@ -51,7 +52,7 @@ unit: setup compile
 # Learners share table rows without locks on purpose, so the thread sanitizer leaves out `model`.
 # Sanitizers of this age cannot start under a newer kernel's address randomisation.
 sanitize: build/fuzz/build.ninja
-	cmake --build build/fuzz --target $(addsuffix _test,base io expr events features sparse model cluster)
+	cmake --build build/fuzz --target $(SANITIZED)
 	setarch -R ctest --test-dir build/fuzz --output-on-failure -j $(JOBS) -E 'registry|serve|fuzzer'
 	$(CONFIGURE) -B build/tsan -DTIDEMILL_TESTS=ON -DTIDEMILL_SANITIZE=thread
 	cmake --build build/tsan --target base_test sparse_test
