@@ -149,11 +149,11 @@ def single_rows(settings: Settings) -> bool:
         rates = {who: _median(each[1:], "rate") for who, each in rounds.items()}
         best = max(rate for who, rate in rates.items() if "FastAPI" in who)
         print(f"\n{name}, single rows on 64 connections")
-        print(f"  {'':24}{'requests/s':>12}{'p99, us':>9}{'ratio':>8}")
+        print(f"  {'':24}{'requests/s':>12}{'p99, us':>11}{'ratio':>8}")
         for who, rate in rates.items():
             verdict = _verdict(rate >= 10 * best, "10x") if who == "Tidemill" else ""
             p99 = _median(rounds[who][1:], "p99")
-            print(f"  {who:24}{rate:>12,.0f}{p99:>9,.0f}{rate / best:>7.1f}x{verdict}", flush=True)
+            print(f"  {who:24}{rate:>12,.0f}{p99:>11,.0f}{rate / best:>7.1f}x{verdict}", flush=True)
     return agree
 
 
