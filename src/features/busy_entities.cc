@@ -37,8 +37,9 @@ void BusyEntities::keep(const std::string& key, int64_t from, int64_t until,
   constexpr size_t kMostKeptBytes = 64 << 20;
   Kept kept{from, until};
   size_t bytes = sizeof(Kept) + sizeof(std::string) + key.size();
-  for (const Found* const found : answer)
+  for (const Found* const found : answer) {
     bytes += memory_of(kept.answer.emplace_back(*found).value);
+  }
   const std::scoped_lock lock(mutex_);
   // Most are then of values that have been replaced.
   if (bytes_ > kMostKeptBytes) {
